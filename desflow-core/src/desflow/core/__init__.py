@@ -1,0 +1,1 @@
+"""The kernel, with no I/O: clock, registry, distributions, holders, statistics and record log."""

@@ -1,0 +1,50 @@
+"""Containers: an amount of something, such as fuel."""
+
+from math import inf
+
+import simpy
+
+from desflow.core.stock import Stock, Transfer
+
+
+class Container(Stock):
+    """Gets are served strictly in order, and so are puts. Amounts move whole."""
+
+    def __init__(
+        self, env: simpy.Environment, capacity: float = inf, init: float = 0, name: str = "container"
+    ) -> None:
+        if not 0 <= init <= capacity:
+            raise ValueError(f"init must be from 0 to the capacity {capacity}, got {init}")
+        self.level = init
+        super().__init__(env, capacity, name)
+
+    def put(self, amount: float) -> Transfer:
+        return Transfer(self, self.ask_put, checked_amount(amount))
+
+    def get(self, amount: float) -> Transfer:
+        return Transfer(self, self.ask_get, checked_amount(amount))
+
+    def set_level(self, level: float) -> None:
+        self.level = level
+        self._moved(self.env.now)
+        self.serve(self.env.now)
+
+    def serve(self, now: float) -> None:
+        gets, puts = self.get_queue, self.put_queue
+        while True:
+            if puts and self.level + next(iter(puts.values()))[0] <= self.capacity:
+                waiter, (amount, then) = puts.popitem(False)
+                self.level += amount
+            elif gets and next(iter(gets.values()))[0] <= self.level:
+                waiter, (amount, then) = gets.popitem(False)
+                self.level -= amount
+            else:
+                return
+            self._moved(now)
+            self._ready.append((waiter, then))
+
+
+def checked_amount(amount: float) -> float:
+    if not 0 < amount < inf:
+        raise ValueError(f"an amount must be above 0, got {amount!r}")
+    return amount

@@ -1,0 +1,282 @@
+"""Resources: units that tasks and SimPy processes wait for in one line."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any, NamedTuple, Protocol
+
+import simpy
+
+from desflow.core.kernel import Action, consequences
+from desflow.core.lines import RankedLine
+from desflow.core.request import Request
+
+ORDERS = ("fifo", "lifo", "priority")
+
+
+class Claimant(Protocol):
+    """What asks for a unit. Only a ranked, preemptive or breakable resource reads any of this."""
+
+    priority: float
+    preempt: bool
+    ahead: bool
+    """Whether it goes before others of its priority."""
+
+    def evict(self, resource: "Resource", by: Any, since: float) -> None:
+        """Its unit has gone to the claimant `by`, or to a breakdown if that is None."""
+
+
+class _Hold(NamedTuple):
+    priority: float
+    since: float
+
+
+class Resource:
+    """Units of something, such as staff or machines. The capacity may change, and may be 0."""
+
+    def __init__(
+        self,
+        env: simpy.Environment,
+        capacity: float = 1,
+        queue: str = "fifo",
+        preempt: bool = False,
+        queue_limit: int | None = None,
+        name: str = "resource",
+    ) -> None:
+        check_order(queue, preempt)
+        self.env, self.name, self.order = env, name, queue
+        self.preempt, self.queue_limit = preempt, queue_limit
+        self.capacity = self._nominal = capacity
+        self.in_use = 0
+        self.down = False
+        self.breakable = False
+        self.line: Any = OrderedDict()
+        """Each waiter, and the action to take when it has its unit."""
+        self._last = queue == "lifo"
+        self._ready = consequences(env)
+        self._holders: RankedLine | None = None
+        self._asked: dict[Any, int] = {}
+        self._tickets = count()
+        if queue == "priority":
+            self.rank_line()
+        if preempt:
+            self.track_holders()
+        self.reset(env.now)
+
+    # SimPy's interface
+
+    def request(self, priority: float = 0, preempt: bool = True) -> Request:
+        """An event that fires when a unit is granted. In a `with` block it is given back."""
+        return Request(self, priority, preempt)
+
+    def release(self, request: Request) -> simpy.Event:
+        """Give a request's unit back, or withdraw it if it is still waiting."""
+        request.withdraw()
+        return self.env.timeout(0)
+
+    @property
+    def count(self) -> int:
+        return self.in_use
+
+    @property
+    def queue(self) -> Sequence[Any]:
+        """The waiters, next to be served first."""
+        return _Queue(self)
+
+    # What both tasks and requests do
+
+    @property
+    def full(self) -> bool:
+        """Whether a new request would have to wait, and finds the queue at its limit."""
+        limit = self.queue_limit
+        return limit is not None and self.in_use >= self.capacity and len(self.line) >= limit
+
+    def ask(self, claimant: Any, now: float, then: Action) -> bool:
+        """Call `then(claimant, now)` when it has a unit. Return whether that is not yet."""
+        if self.in_use < self.capacity:
+            self.in_use += 1
+            self._busy -= now
+            if self._holders is not None:
+                self._asked[claimant] = next(self._tickets)
+                self._holders[claimant] = _Hold(claimant.priority, now)
+            then(claimant, now)
+            return False
+        self.line[claimant] = then
+        self._queued -= now
+        if self._holders is not None:
+            self._asked[claimant] = next(self._tickets)
+            self._serve(now)
+        return True
+
+    def give_back(self, claimant: Any, now: float) -> None:
+        if self._holders is not None:
+            if self._holders.pop(claimant) is not None:  # or else it was evicted
+                self._free(claimant, now)
+                self._serve(now)
+        elif self.in_use > self.capacity:
+            self._free(claimant, now)
+        elif self.line:  # the unit changes hands, so the number in use stays
+            self._ready.append(self.line.popitem(self._last))
+            self._queued += now
+        else:
+            self.in_use -= 1
+            self._busy += now
+
+    def withdraw(self, claimant: Any, now: float) -> bool:
+        """Take a waiter out of the line. Return False if it has been granted a unit already."""
+        if self.line.pop(claimant, None) is None:
+            return False
+        self._asked.pop(claimant, None)
+        self._queued += now
+        self._serve(now)
+        return True
+
+    def resize(self, capacity: float) -> None:
+        """Growth serves waiters at once. Shrinking interrupts nobody."""
+        now = self.env.now
+        self._account(now)
+        self._nominal, self.capacity = capacity, 0 if self.down else capacity
+        self._serve(now)
+
+    def fail(self, evict: bool) -> None:
+        """Take all units out until `repair`."""
+        now = self.env.now
+        self._account(now)
+        self.down = True
+        self._failures += 1
+        self.resize(self._nominal)
+        if evict and self._holders is not None:
+            for holder, hold in sorted(self._holders.items(), key=lambda h: self._asked[h[0]]):
+                self._evict(holder, hold, None, now)
+
+    def repair(self) -> None:
+        self._account(self.env.now)
+        self.down = False
+        self.resize(self._nominal)
+
+    def rank_line(self) -> None:
+        """From now on, let waiters with `ahead` set go first."""
+        if not isinstance(self.line, RankedLine):
+            waiting, self.line = self.line, RankedLine(self._rank)
+            for claimant, then in waiting.items():
+                self.line[claimant] = then
+
+    def track_holders(self) -> None:
+        """From now on, know who holds the units, so that they can be evicted."""
+        if self._holders is None:
+            self._holders = RankedLine(lambda holder, _: (-holder.priority, -self._asked[holder]))
+
+    def _rank(self, claimant: Claimant, ticket: int) -> tuple[Any, ...]:
+        priority = claimant.priority if self.order == "priority" else 0
+        if getattr(claimant, "ahead", False):
+            return priority, 0, ticket
+        return priority, 1, -ticket if self._last else ticket
+
+    def _serve(self, now: float) -> None:
+        while self.line and (self.in_use < self.capacity or self._displace(now)):
+            claimant, _ = granted = self.line.popitem(self._last)
+            self.in_use += 1
+            self._busy -= now
+            self._queued += now
+            if self._holders is not None:
+                self._holders[claimant] = _Hold(claimant.priority, now)
+            self._ready.append(granted)
+
+    def _displace(self, now: float) -> bool:
+        if not self.preempt or not self._holders or self.in_use > self.capacity:
+            return False
+        head, _ = self.line.first()
+        holder, hold = self._holders.first()
+        if not head.preempt or hold.priority <= head.priority:
+            return False
+        self._evict(holder, hold, head, now)
+        return True
+
+    def _evict(self, holder: Claimant, hold: _Hold, by: Any, now: float) -> None:
+        assert self._holders is not None
+        self._holders.pop(holder)
+        self._free(holder, now)
+        holder.evict(self, by, hold.since)
+
+    def _free(self, claimant: Any, now: float) -> None:
+        if self.in_use > self.capacity:
+            self._account(now)
+        self._asked.pop(claimant, None)
+        self.in_use -= 1
+        self._busy += now
+
+    # Statistics. An integral over time is kept as the sum of the times when its count fell, less
+    # those when it rose, so each change costs one addition.
+
+    def reset(self, now: float) -> None:
+        self._since = self._accounted = now
+        self._busy, self._queued = -self.in_use * now, -len(self.line) * now
+        self._available = self._downtime = 0.0
+        self._failures = 0
+
+    def _account(self, now: float) -> None:
+        self._available, self._downtime = self.available_time(now), self._time_down(now)
+        self._accounted = now
+
+    def available_time(self, now: float) -> float:
+        """Unit-seconds of capacity. A unit that finishes a job after a cut still counts."""
+        if now == self._accounted:
+            return self._available
+        return self._available + max(self.capacity, self.in_use) * (now - self._accounted)
+
+    def _time_down(self, now: float) -> float:
+        return self._downtime + self.down * (now - self._accounted)
+
+    def readings(self, now: float, level: int) -> Iterator[tuple[str, Any]]:
+        yield "capacity", self.capacity
+        yield "in_use", self.in_use
+        yield "queue_length", len(self.line)
+        yield "utilization", _percent(self.in_use, self.capacity)
+        if self.breakable:
+            yield "down", int(self.down)
+        if level >= 2:
+            busy, queued = self._busy + self.in_use * now, self._queued + len(self.line) * now
+            yield "utilization_avg", _percent(busy, self.available_time(now))
+            yield "queue_length_avg", time_average(queued, now - self._since, len(self.line))
+            if self.breakable:
+                yield "downtime", self._time_down(now)
+                yield "failures", self._failures
+
+
+def check_order(queue: str, preempt: bool) -> None:
+    if queue not in ORDERS:
+        raise ValueError(f"queue must be one of {', '.join(ORDERS)}, got {queue!r}")
+    if preempt and queue != "priority":
+        raise ValueError("preempt needs queue: priority")
+
+
+def time_average(area: float, elapsed: float, current: float) -> float:
+    return max(area, 0.0) / elapsed if elapsed else float(current)
+
+
+def _percent(part: float, whole: float) -> float:
+    return min(100.0, max(0.0, 100 * part / whole)) if whole else 0.0
+
+
+class _Queue(Sequence[Any]):
+    """A view of a line, so that `len(resource.queue)` costs nothing."""
+
+    def __init__(self, resource: Resource) -> None:
+        self._resource = resource
+
+    def __len__(self) -> int:
+        return len(self._resource.line)
+
+    def __iter__(self) -> Iterator[Any]:
+        line = self._resource.line
+        newest_first = self._resource.order == "lifo" and isinstance(line, OrderedDict)
+        return reversed(line) if newest_first else iter(line)
+
+    def __getitem__(self, index: Any) -> Any:
+        return list(self)[index]
+
+    def __eq__(self, other: object) -> bool:
+        return list(self) == other
+
+    def __repr__(self) -> str:
+        return repr(list(self))

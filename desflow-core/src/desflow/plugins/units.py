@@ -1,0 +1,68 @@
+"""Numbers, durations and rates as people type them."""
+
+import math
+import re
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+_DAY = 86400
+_UNITS = {
+    name: seconds
+    for seconds, names in {
+        0.001: "ms msec millisecond milliseconds",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        _DAY: "d day days",
+        7 * _DAY: "w wk week weeks",
+        30 * _DAY: "mo month months",
+        365 * _DAY: "y yr year years",
+    }.items()
+    for name in names.split()
+}
+_TERM = re.compile(r"(\d++(?:\.\d*+)?|\.\d++)\s*+([a-z]++)\s*+")
+_DURATION = re.compile(f"(?:{_TERM.pattern})++")
+
+
+def to_number(value: Any, *, infinite: bool = False) -> float:
+    """A float from a number or its text. True, False and NaN are not numbers."""
+    number = math.nan
+    if not isinstance(value, bool):
+        with suppress(TypeError, ValueError, OverflowError):
+            number = float(value.replace(".inf", "inf") if isinstance(value, str) else value)
+    if math.isnan(number):
+        raise ValueError(f"expected a number, got {value!r:.80}")
+    if math.isinf(number) and not infinite:
+        raise ValueError(f"expected a finite number, got {value!r:.80}")
+    return number
+
+
+def to_seconds(value: Any) -> float:
+    """Seconds from a number, a timedelta, or a duration such as `90s`, `1.5 h` or `1h30m`."""
+    if hasattr(value, "total_seconds"):
+        return float(value.total_seconds())
+    if isinstance(value, str) and _DURATION.fullmatch(text := value.strip().lower()):
+        with suppress(KeyError):
+            return to_number(sum(float(n) * _UNITS[unit] for n, unit in _TERM.findall(text)))
+    with suppress(ValueError):
+        return to_number(value)
+    raise ValueError(
+        f"expected seconds or a duration such as 90s, 1.5 h or 1h30m, got {value!r:.80}"
+    )
+
+
+def to_rate(value: Any) -> float:
+    """Events a second from a number, or from a count per duration such as `36/h` or `5/10 min`."""
+    with suppress(ValueError, ZeroDivisionError):
+        if isinstance(value, str) and "/" in value:
+            count, _, period = value.partition("/")
+            return to_number(count) / (_UNITS.get(period.strip().lower()) or to_seconds(period))
+        return to_number(value)
+    raise ValueError(f"expected a number per second or a rate such as 36/h, got {value!r:.80}")
+
+
+NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"]})
+Duration = Annotated[float, Field(ge=0), BeforeValidator(to_seconds), NUMBER_OR_TEXT]
+"""The type of an option that takes seconds or a duration."""
