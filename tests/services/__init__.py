@@ -1,0 +1,1 @@
+"""Real servers on loopback, and the scenarios that every connector is put through."""
