@@ -35,22 +35,24 @@ def json_lines(text):
     return [json.loads(line) for line in text.split("\n")[:-1]]
 
 
-def desflow(folder, *arguments):
+def desflow(folder, *arguments, env=None):
     """What a command that must succeed prints."""
-    done = subprocess.run([DESFLOW, *arguments], cwd=folder, capture_output=True, text=True)
+    command = [DESFLOW, *arguments]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
 @contextmanager
-def running(folder, blueprint, *arguments, **streams):
+def running(folder, blueprint, *arguments, **popen):
     """`desflow run` in the background. By default its stderr goes to `stderr.txt` in `folder`."""
-    text = re.sub(r'"(!python [\w.]+)"', r"\1 ", json.dumps(blueprint, indent=1))
-    (folder / "model.yaml").write_text(text)
+    if isinstance(blueprint, dict):
+        blueprint = re.sub(r'"(!python [\w.]+)"', r"\1 ", json.dumps(blueprint, indent=1))
+    (folder / "model.yaml").write_text(blueprint)
     command = [DESFLOW, "run", "model.yaml", *arguments]
     with (
         (folder / "stderr.txt").open("w") as log,
-        subprocess.Popen(command, cwd=folder, text=True, **{"stderr": log} | streams) as process,
+        subprocess.Popen(command, cwd=folder, text=True, **{"stderr": log} | popen) as process,
     ):
         try:
             yield process
