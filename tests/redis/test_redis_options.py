@@ -1,11 +1,14 @@
+import shutil
+import subprocess
 from urllib.parse import quote
 
 import pytest
-from desflow.testing import Contract
+from desflow.testing import Contract, make_batch
 from desflow_redis import RedisEgress, RedisIngress
-from redis.exceptions import AuthenticationError
+from redis.exceptions import AuthenticationError, RedisError
 from services.redis import Redis
 from services.runs import running, shop
+from services.server import HOST, free_port, require
 
 PASSWORD = "tulip/73@?#secret"
 
@@ -35,6 +38,7 @@ def test_client_options_win_over_the_url():
     [
         (RedisEgress, {"steam": "a"}, "unknown option 'steam'; use url, stream, maxlen"),
         (RedisEgress, {"url": "redis://localhost?tls=1"}, "unknown option 'tls'"),
+        (RedisEgress, {"socket_timeout": "soon"}, "must be a number of seconds"),
         (RedisEgress, {"maxlen": 0}, "greater than 0"),
         (RedisEgress, {"url": "localhost:6379"}, "expected redis://"),
         (RedisEgress, {"url": "redis://localhost/events"}, "expected redis://"),
@@ -66,6 +70,34 @@ class TestPasswords(Contract):
         with pytest.raises(AuthenticationError) as refusal, self.opened(connector):
             pass
         assert not connector.is_transient(refusal.value)
+
+
+class TlsAndUnix(Redis):
+    def prepare(self):
+        super().prepare()
+        self.tls_port = free_port()
+        command = [require(lambda: shutil.which("openssl"), "openssl"), "req", "-x509", "-nodes"]
+        command += ["-newkey", "rsa:2048", "-keyout", "key.pem", "-out", "cert.pem"]
+        command += ["-subj", "/CN=test", "-addext", f"subjectAltName=IP:{HOST}"]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+
+    def command(self):
+        tls = ["--tls-port", self.tls_port, "--tls-auth-clients", "no"]
+        tls += ["--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem"]
+        return [*super().command(), *tls, "--unixsocket", "redis.sock"]
+
+
+class TestTransports(Contract):
+    def test_tls_checks_the_certificate_and_a_unix_socket_works(self):
+        with TlsAndUnix() as server:
+            url = f"rediss://{HOST}:{server.tls_port}"
+            with pytest.raises(RedisError, match="CERTIFICATE"), self.opened(RedisEgress(url)):
+                pass
+            trusting = RedisEgress(url, ssl_ca_certs=str(server.folder / "cert.pem"))
+            for sink in (trusting, RedisEgress(f"unix://{server.folder}/redis.sock")):
+                with self.opened(sink) as position:
+                    self.call(sink.write(make_batch(position, [position])))
+            assert [record["value"] for record in server.records("simulation_data")] == [0, 1]
 
 
 @pytest.mark.parametrize(("password", "works"), [(PASSWORD, True), ("tulip-wrong", False)])

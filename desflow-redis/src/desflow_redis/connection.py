@@ -15,7 +15,6 @@ from redis.asyncio.connection import parse_url
 _DEFAULTS = {
     "socket_connect_timeout": 5,
     "socket_timeout": None,  # core times writes, and keepalive finds a server that has vanished
-    "socket_keepalive": True,
 }
 _FIXED = {"protocol": 2, "decode_responses": False}
 _REFUSED = (exceptions.AuthenticationError, exceptions.AuthorizationError)
@@ -58,6 +57,9 @@ class ServerOptions(Options):
 
     @model_validator(mode="after")
     def _check_client_options(self) -> Self:
+        for name in _DEFAULTS:
+            if not isinstance(value := self.settings[name], int | float | None):
+                raise ValueError(f"{name} must be a number of seconds, got {value!r:.80}")
         try:
             self.pool().make_connection()  # type: ignore[no-untyped-call]
         except (TypeError, ValueError, exceptions.RedisError) as error:
