@@ -14,7 +14,6 @@ from desflow.testing.samples import events, label, reading
 from desflow_parquet import ParquetEgress
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from parquet.lakes import column, deliver, files, numbered, rows, sql, write_files
 
 BIG = 2**53 + 1

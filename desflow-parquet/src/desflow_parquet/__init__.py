@@ -1,6 +1,7 @@
 """Parquet for desflow: a sink, and a reader of traces."""
 
 from desflow import Reader, Sink, hookimpl
+
 from desflow_parquet.reader import read_parquet
 from desflow_parquet.sink import ParquetEgress
 

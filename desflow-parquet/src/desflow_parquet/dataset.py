@@ -15,8 +15,8 @@ from hashlib import sha256
 
 import numpy as np
 import pyarrow as pa
-
 from desflow import Batch, ConnectorError, RunInfo
+
 from desflow_parquet.parts import Draft, Note
 from desflow_parquet.shapes import join_fields
 from desflow_parquet.store import Folder

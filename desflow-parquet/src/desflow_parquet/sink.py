@@ -6,13 +6,13 @@ from collections.abc import Callable
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal
 
+import desflow
 import numpy as np
 import pyarrow as pa
+from desflow import Batch, ConnectorError, Duration, Layout, RunInfo, Sink, flatten
 from pyarrow.fs import FileSystem
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-import desflow
-from desflow import Batch, ConnectorError, Duration, Layout, RunInfo, Sink, flatten
 from desflow_parquet import shapes, store
 from desflow_parquet.dataset import ROW_GROUP_BYTES, Dataset
 from desflow_parquet.tables import Frame

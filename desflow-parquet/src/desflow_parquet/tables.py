@@ -9,8 +9,8 @@ import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.json
-
 from desflow import Batch, ConnectorError, flatten
+
 from desflow_parquet import shapes
 from desflow_parquet.shapes import Shape
 

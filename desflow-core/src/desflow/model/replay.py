@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, WithJsonSchema
-
 from desflow.model.base import Section
+from pydantic import Field, PlainValidator, WithJsonSchema
 
 Rows = Iterable[Mapping[str, Any]]
 
@@ -39,6 +38,9 @@ class Replay(Section):
         None, description="A CSV file's decimal mark, where a number such as 1,249 leaves a doubt."
     )
     encoding: str | None = Field(None, description="A CSV file's encoding, if it is not UTF-8.")
+    totals: Literal["skip", "keep"] | None = Field(
+        None, description="What to do with the rows of a CSV file that are labelled Total."
+    )
     time_format: str | None = Field(
         None, description="How timestamps are written if not as ISO, such as %d/%m/%Y %H:%M."
     )

@@ -22,9 +22,8 @@ def match_columns(header: Sequence[str], wanted: Sequence[str]) -> list[str]:
             if each == loosely(name) and names[place] not in wanted
         ]
         if not places:
-            raise ValueError(
-                f"there is no column '{name:.80}'; {suggest(name, filter(None, header))}"
-            )
+            hint = suggest(name, (each[:40] for each in header if each))
+            raise ValueError(f"there is no column '{name:.80}'; {hint}")
         if len(places) > 1:
             raise ValueError(f"{len(places)} columns are called '{name:.80}'; rename all but one")
         names[places[0]] = name
