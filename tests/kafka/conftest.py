@@ -1,7 +1,4 @@
-import uuid
-
 import pytest
-
 from services.kafka import Kafka
 
 
@@ -9,8 +6,3 @@ from services.kafka import Kafka
 def kafka():
     with Kafka(secure=True) as server:
         yield server
-
-
-@pytest.fixture
-def topic():
-    return f"test-{uuid.uuid4().hex[:12]}"

@@ -3,7 +3,6 @@
 import pytest
 from desflow.testing import ResumableSourceContract, ServerSinkContract, SinkContract
 from desflow_kafka import KafkaEgress, KafkaIngress
-
 from services.crashes import Crashes
 from services.outages import SinkOutages, SourceOutages
 

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import time
 from contextlib import closing
+from itertools import zip_longest
 from pathlib import Path
 
 from confluent_kafka import (
@@ -94,13 +95,12 @@ class Kafka(Server):
         admin = self.admin()
         admin.create_topics([NewTopic(topic, partitions, 1, config=config or {})])[topic].result(30)
 
-    def send(self, topic, *values, **where):
-        producer, errors = Producer(self._client(), logger=QUIET), []
-        for value in values:
+    def send(self, topic, *values, keys=(), **where):
+        """A dict is sent as JSON. Keys are partitioned as Java's client does."""
+        producer, errors = Producer(self._client() | {"partitioner": "murmur2"}, logger=QUIET), []
+        for value, key in zip_longest(values, keys):
             data = json.dumps(value) if isinstance(value, dict) else value
-            producer.produce(
-                topic, data, on_delivery=lambda error, _: errors.append(error), **where
-            )
+            producer.produce(topic, data, key, on_delivery=lambda e, _: errors.append(e), **where)
         producer.flush(60)
         assert errors == [None] * len(values)
 
@@ -113,16 +113,14 @@ class Kafka(Server):
         found, deadline = [], time.monotonic() + 60
         with closing(Consumer(self._client() | settings, logger=QUIET)) as consumer:
             consumer.assign([TopicPartition(topic, number, 0) for number in range(count)])
-            ends = self._ends(topic, count)
-            while ends:
+            ends, reached = self._ends(topic, count), {}
+            while any(reached.get(number, -1) < end for number, end in ends.items()):
                 assert time.monotonic() < deadline, f"never reached the end of {topic}"
                 for message in consumer.consume(10_000, 0.02):
                     if not (error := message.error()):
                         found.append(message)
-                    elif error.code() == KafkaError._PARTITION_EOF and message.offset() >= ends.get(
-                        message.partition(), 0
-                    ):
-                        ends.pop(message.partition(), None)
+                    elif error.code() == KafkaError._PARTITION_EOF:
+                        reached[message.partition()] = message.offset()
         return found
 
     def records(self, topic):

@@ -1,6 +1,7 @@
 """Kafka for desflow: a sink for records and a source of live changes."""
 
 from desflow import Sink, Source, hookimpl
+
 from desflow_kafka.egress import KafkaEgress
 from desflow_kafka.ingress import KafkaIngress
 

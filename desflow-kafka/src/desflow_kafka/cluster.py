@@ -4,6 +4,7 @@ import asyncio
 import logging
 import ssl
 from collections.abc import Callable, Coroutine
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ import aiokafka
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.conn import collect_hosts, create_conn
-
+from aiokafka.protocol.metadata import MetadataRequest
 from desflow import ConnectorError
+
 from desflow_kafka.options import ClusterOptions
 
 CONNECT_SECONDS = 5
@@ -53,6 +55,7 @@ class KafkaConnector:
     """The part of a connector that is the same for the sink and the source."""
 
     options: Any
+    open_timeout = 30.0  # a new cluster first makes its own topics; an absent one fails sooner
     _cluster: "Cluster"
 
     def describe(self) -> str:
@@ -146,7 +149,8 @@ class Cluster:
     async def _try(self, host: str, port: int) -> Exception | None:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                (await create_conn(host, port, **self._security)).close()
+                with closing(await create_conn(host, port, **self._security)) as connection:
+                    await connection.send(MetadataRequest([]))  # which needs a login, if any
         except (OSError, errors.KafkaError) as error:
             return error
         return None

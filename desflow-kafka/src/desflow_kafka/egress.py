@@ -1,25 +1,18 @@
-"""The sink. A batch and the position after it are written in one transaction.
-
-Starting a producer settles what an earlier one with the same transactional id left unfinished, and
-shuts that one out. So the position read after that is final, and no abandoned write can land late.
-"""
+"""The sink. A batch and the position after it are written in one transaction."""
 
 import asyncio
 import time
-from collections.abc import Awaitable
-from contextlib import suppress
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition, errors
-
 from desflow import Batch, ConnectorError, RunInfo, Sink
+
 from desflow_kafka import messages
 from desflow_kafka.cluster import Cluster, KafkaConnector
 from desflow_kafka.options import EgressOptions
-from desflow_kafka.position import stored_position
-
-POSITIONS_TOPIC = "desflow-positions"
-RENEW_SECONDS = 600
+from desflow_kafka.transactions import Transactions
 
 Parcels = list[tuple[Any, int]]
 """One partition's messages: each of aiokafka's batches, with the `seq` of its first record."""
@@ -30,47 +23,58 @@ class KafkaEgress(KafkaConnector, Sink):
 
     Options = EgressOptions
     options: EgressOptions
+    _topics: frozenset[str] = frozenset()
+    """Those written to so far, which outlive a reopen."""
 
     async def open(self, run: RunInfo) -> int | None:
         options = self.options
         parts = (options.id_prefix, run.run_id, run.slot, run.copy)
-        self._id = "-".join(str(part) for part in parts if part is not None)
+        self._name = "-".join(str(part) for part in parts if part is not None)
         self._headers = [("run_id", run.run_id.encode())]
+        self._transactions: Transactions | None = None
         self._cluster = cluster = Cluster(options)
         await cluster.connect()
         if not options.topic_router:
-            await cluster.ensure(options.topic, options.partitions)
-            await cluster.ensure(options.telemetry_topic, options.partitions)
-        self._producer = AIOKafkaProducer(**(cluster.settings | options.producer(self._id)))
+            await self._use(options.topic)
+            await self._use(options.telemetry_topic)
+        self._producer = AIOKafkaProducer(**(cluster.settings | options.producer(self._name)))
         cluster.hold(self._stop, self._producer.client)
-        await self._producer.start()
-        if not options.transactions:
-            return None
-        # An offset belongs to a partition, and with a router no topic is known beforehand.
-        self._anchor = TopicPartition(POSITIONS_TOPIC if options.topic_router else options.topic, 0)
-        await cluster.ensure(self._anchor.topic, 1)
-        await self._commit({}, await stored_position(cluster.admin, self._id, self._anchor, run))
-        return self._position
+        with self._explaining_refusals():
+            await self._producer.start()
+            if not options.transactions:
+                return None
+            # An offset belongs to a topic, and with a router none is known beforehand.
+            home = f"{options.id_prefix}-positions" if options.topic_router else options.topic
+            await cluster.ensure(home, 1)
+            self._transactions = Transactions(self._producer, cluster.admin, self._name, home)
+            return await self._transactions.start(run, self._topics)
 
     async def write(self, batch: Batch) -> None:
-        if self.options.transactions and batch.start != self._position:
-            raise ConnectionError(f"Kafka is at record {self._position}, not at {batch.start}")
+        if self._transactions and (position := self._transactions.position) != batch.start:
+            raise ConnectionError(f"Kafka is at record {position}, not at {batch.start}")
         await self._watch(self._write(batch))
 
     async def idle(self) -> None:
-        # Kafka forgets an offset that has not been committed for some days.
-        if self.options.transactions and time.time() - self._committed > RENEW_SECONDS:
-            await self._watch(self._commit({}, self._position))
+        if self._transactions:
+            await self._watch(self._transactions.renew())
+
+    async def _use(self, topic: str) -> None:
+        await self._cluster.ensure(topic, self.options.partitions)
+        if topic not in self._topics:
+            self._topics |= {topic}
 
     async def _write(self, batch: Batch) -> None:
         loads: dict[TopicPartition, Parcels] = {}
         for topic, part in messages.by_topic(batch, self.options).items():
-            await self._cluster.ensure(topic, self.options.partitions)
+            await self._use(topic)
             loads |= self._pack(part, topic, len(await self._producer.partitions_for(topic)))
-        if self.options.transactions:
-            await self._commit(loads, batch.end)
-        else:
-            await _together(*map(self._send, loads, loads.values()))
+        async with self._transactions.moving_to(batch.end) if self._transactions else nullcontext():
+            sends = [asyncio.create_task(self._send(*load)) for load in loads.items()]
+            try:
+                await asyncio.gather(*sends)
+            finally:
+                for send in sends:
+                    send.cancel()
 
     def _pack(self, batch: Batch, topic: str, count: int) -> dict[TopicPartition, Parcels]:
         keys, values = messages.keys_of(batch), messages.values_of(batch, topic, self.options)
@@ -92,28 +96,18 @@ class KafkaEgress(KafkaConnector, Sink):
             loads[TopicPartition(topic, partition)] = parcels
         return loads
 
-    async def _commit(self, loads: dict[TopicPartition, Parcels], position: int) -> None:
-        producer = self._producer
-        await producer.begin_transaction()
-        # Every send is awaited first, because aiokafka would commit past one that failed.
-        await _together(
-            *map(self._send, loads, loads.values()),
-            producer.send_offsets_to_transaction({self._anchor: position}, self._id),
-        )
-        await producer.commit_transaction()
-        self._position, self._committed = position, time.time()
-
     async def _send(self, where: TopicPartition, parcels: Parcels) -> None:
         topic, partition = where
         for builder, seq in parcels:
-            builder.close()
-            size = f"{builder.record_count()} record(s) of {builder.size():,} bytes, from seq {seq}"
+            builder.close()  # or it would wait out `linger_ms`
+            count, size = builder.record_count(), builder.size()
             try:
                 await (await self._producer.send_batch(builder, topic, partition=partition))
             except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
-                cure = ", or lower max_batch_size" if builder.record_count() > 1 else ""
+                what = f"the record with seq {seq}" if count == 1 else f"{count} records at once"
                 raise ConnectorError(
-                    f"the topic '{topic}' refused {size}; raise its max.message.bytes{cure}"
+                    f"the topic '{topic}' refused {what} ({size:,} bytes); raise its "
+                    f"max.message.bytes{'' if count == 1 else ', or lower max_batch_size'}"
                 ) from None
             except errors.InvalidTimestampError:
                 raise ConnectorError(
@@ -128,22 +122,36 @@ class KafkaEgress(KafkaConnector, Sink):
             while not (await asyncio.wait([task], timeout=1))[0]:
                 if not await self._producer.client.force_metadata_update() and not task.done():
                     raise ConnectionError("no broker can be reached")
-            task.result()
+            with self._explaining_refusals():
+                task.result()
         finally:
             task.cancel()
 
+    @contextmanager
+    def _explaining_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.KafkaError as error:
+            match error.__cause__ or error:
+                case errors.TopicAuthorizationFailedError():
+                    topics = ", ".join(sorted(self._topics))
+                    message = f"this user needs permission to write and read the topics {topics}"
+                case (
+                    errors.GroupAuthorizationFailedError()
+                    | errors.TransactionalIdAuthorizationFailed()
+                ):
+                    message = (
+                        f"this user may not use '{self._name}' as a transactional id and a group; "
+                        "allow that, or set id_prefix, or 'transactions: false'"
+                    )
+                case _:
+                    raise
+            raise ConnectorError(message) from error
+
     async def _stop(self) -> None:
-        # A transaction left open would hold up the topic's readers until it timed out.
-        with suppress(errors.KafkaError, AssertionError):  # the latter says that none is open
-            await self._producer.abort_transaction()
-        await self._producer.stop()
-
-
-async def _together(*work: Awaitable[None]) -> None:
-    """Like `gather`, but a failure ends the rest."""
-    tasks = list(map(asyncio.ensure_future, work))
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
+        producer = self._producer
+        try:
+            if self._transactions:
+                await self._transactions.end(self._topics)
+        finally:
+            await producer.stop()

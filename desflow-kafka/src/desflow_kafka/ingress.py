@@ -7,8 +7,8 @@ from operator import attrgetter
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-
 from desflow import Change, RunInfo, Source
+
 from desflow_kafka.cluster import Cluster, KafkaConnector
 from desflow_kafka.options import IngressOptions
 
@@ -21,6 +21,9 @@ class KafkaIngress(KafkaConnector, Source):
 
     Options = IngressOptions
     options: IngressOptions
+
+    def __init__(self, topic: str | None = None, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | ({} if topic is None else {"topic": topic}))
 
     async def open(self, run: RunInfo) -> dict[str, int]:
         self._cluster = cluster = Cluster(self.options)

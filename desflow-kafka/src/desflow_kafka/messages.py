@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
+from desflow import Batch, ConnectorError
 from numpy.typing import NDArray
 
-from desflow import Batch, ConnectorError
 from desflow_kafka.options import EgressOptions, check_topic
 
 _M = np.uint32(0x5BD1E995)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.conn import collect_hosts
+from desflow import ConnectorError, Options
 from pydantic import (
     AfterValidator,
     AliasChoices,
@@ -22,8 +23,6 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-
-from desflow import ConnectorError, Options
 
 # Client settings that would break the wire format or the exactly-once promise.
 _RESERVED = re.compile(r"loop|partitioner|transactional_id|(key|value)_(de)?serializer")
@@ -182,9 +181,9 @@ class EgressOptions(ClusterOptions):
     include_stream_type: bool = False
     message_time: Literal["sent", "logical"] = "sent"
     default_serializer: Serializer | None = None
-    topic_serializers: dict[Topic, Serializer] = {}
+    topic_serializers: dict[Topic, Serializer] = Field(default_factory=dict)
     transactions: bool = True
-    id_prefix: str = Field("desflow", min_length=1, max_length=100)
+    id_prefix: Topic = "desflow"
     acks: Literal["all", "-1", "1", -1, 1] = "all"
     compression_type: Literal["lz4", "zstd", "snappy", "gzip", "none"] | None = "lz4"
     max_batch_size: PositiveInt = 1_000_000
@@ -215,7 +214,7 @@ class IngressOptions(ClusterOptions):
     topic: Topic = "sim-config"
     auto_offset_reset: Literal["latest", "earliest"] = "latest"
     default_deserializer: Deserializer | None = None
-    topic_deserializers: dict[Topic, Deserializer] = {}
+    topic_deserializers: dict[Topic, Deserializer] = Field(default_factory=dict)
 
     def consumer(self) -> dict[str, Any]:
         settings = {"auto_offset_reset": self.auto_offset_reset}
