@@ -1,7 +1,6 @@
 """What the server knows of a table, and creating one."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from desflow_postgres.names import Name, quote
@@ -22,13 +21,14 @@ class Column(NamedTuple):
         return self.not_null and self.default is None
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     schema: str
     name: str
     comment: str | None
     takes_copy: bool
     """False for a view, or with row-level security."""
+    fills_in: bool
+    """Whether a trigger may supply what a row lacks."""
     columns: dict[str, Column]
     """Those that can be written."""
     unique: list[list[str]]
@@ -43,6 +43,7 @@ class Table:
 _TABLE = """
     SELECT n.nspname, c.relname, obj_description(c.oid, 'pg_class'),
         c.relkind <> 'v' AND NOT c.relrowsecurity,
+        EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
         (SELECT json_object_agg(attname, json_build_array(
             format_type(atttypid, atttypmod),
             CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod)
@@ -69,9 +70,9 @@ async def find(connection: Connection, name: Name) -> Table | None:
     row = await (await connection.execute(_TABLE, [quote(*name)])).fetchone()
     if row is None:
         return None
-    schema, table, comment, takes_copy, columns, unique, constraints = row
+    columns, unique, constraints = row[5:]
     columns = {name: Column(*facts) for name, facts in (columns or {}).items()}
-    return Table(schema, table, comment, takes_copy, columns, unique or [], constraints or {})
+    return Table._make([*row[:5], columns, unique or [], constraints or {}])
 
 
 async def read(connection: Connection, name: Name) -> Table:

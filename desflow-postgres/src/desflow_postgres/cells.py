@@ -11,8 +11,10 @@ import numpy as np
 import orjson
 
 NULL = b"\\N"
+Values = dict[str, list[Any]]
+"""Columns by name, with `...` where a row lacks the field."""
 Cells = list[Any]
-"""Bytes for each row, or None where the row lacks the field. Among values, that is `...`."""
+"""Bytes for each row, or None where the row lacks the field."""
 
 _JSON = ("json", "jsonb")
 _INTEGERS = ("smallint", "integer", "bigint")

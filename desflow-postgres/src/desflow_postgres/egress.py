@@ -11,13 +11,15 @@ from desflow import Batch, ConnectorError, RunInfo, Sink
 
 from desflow_postgres import rows, tables, typed
 from desflow_postgres.catalog import Table
-from desflow_postgres.cells import NULL, Cells, encode, first_rounded
+from desflow_postgres.cells import NULL, Cells, Values, encode, first_rounded
 from desflow_postgres.loader import Loader, Misfit
 from desflow_postgres.options import DEFAULT_TABLE, EgressOptions
 from desflow_postgres.progress import Progress, file_rejects
 from desflow_postgres.session import Session
 
 logger = logging.getLogger("desflow.postgres")
+
+_MOST_WARNINGS = 100
 
 
 class PostgresEgress(Sink):
@@ -45,13 +47,14 @@ class PostgresEgress(Sink):
         await self._session.run(self._write(batch))
 
     async def close(self) -> None:
-        await self._session.close()
+        if not await self._session.close():
+            return
         if self._rejected:
             note = f"{_count(self._rejected)} did not fit and went to {self.options.rejects}"
-            self._warn(note, note)
+            logger.warning("%s: %s", self.describe(), note)
         if self._conflicts:
             note = f"left out {_count(self._conflicts)} whose key the table already had"
-            self._warn(note, f"{note}; `upsert_keys` updates such rows")
+            logger.warning("%s: %s; `upsert_keys` updates such rows", self.describe(), note)
 
     async def _open(self) -> int:
         connection = await self._session.connect()
@@ -65,7 +68,9 @@ class PostgresEgress(Sink):
 
     async def _write(self, batch: Batch) -> None:
         connection, rejects, rejected, conflicts = self._session.connection, b"", self._rejected, 0
-        batch, values = self._values(self._routed_here(batch))
+        batch, values = rows.values_for(
+            self._table, self._routed_here(batch), self._run, self._warn
+        )
         async with connection.transaction():
             await self._progress.advance(batch.start, batch.end)
             if len(batch):
@@ -86,41 +91,13 @@ class PostgresEgress(Sink):
 
     def _routed_here(self, batch: Batch) -> Batch:
         routes, table = batch.routing("__table__"), self._table
-        if routes is None or (not self.options.named_table and tables.holds_records(table)):
+        if routes is None or (not self.options.named_table and rows.holds_records(table)):
             return batch
         here = (None, self.options.named_table, table.name, f"{table.schema}.{table.name}")
         return batch.select(np.array([route in here for route in routes], bool))
 
-    def _values(self, batch: Batch) -> tuple[Batch, rows.Values]:
-        """The records that make a row, and their values by column."""
-        table, layout, run_id = self._table, self._run.layout, self._run.run_id
-        if not len(batch):
-            return batch, {}
-        if not layout.table and tables.holds_records(table):
-            return batch, rows.whole_records(batch, run_id)
-        if layout.table:
-            payloads = rows.payloads(batch)
-            taken = typed.record_fields(layout) if table.comment == typed.OURS else layout.record
-        else:
-            numbered = np.count_nonzero(batch.seq >= 0)
-            (batch, payloads), taken = rows.mappings(batch), rows.ROW_FIELDS
-            if np.count_nonzero(batch.seq >= 0) < numbered:
-                self._warn("scalars", "a record whose value is not a mapping makes no row")
-            if not payloads:
-                return batch, {}
-        values = rows.columns_of(payloads, taken)
-        # The other record fields fill columns of their name that nothing else would.
-        spare = rows.FIELDS if layout.record else ["run_id"]
-        wanted = [
-            name
-            for name, column in table.columns.items()
-            if name in taken
-            or (name in spare and not column.default and table.comment != typed.OURS)
-        ]
-        return batch, rows.with_fields(batch, values, wanted, run_id)
-
     async def _load(
-        self, table: Table, batch: Batch, values: rows.Values
+        self, table: Table, batch: Batch, values: Values
     ) -> tuple[dict[int, Misfit], int]:
         """Write the rows that fit. Returns the others, and how many met a conflict."""
         misfits: dict[int, Misfit] = {}
@@ -149,7 +126,7 @@ class PostgresEgress(Sink):
         return misfits, loader.conflicts
 
     def _cells(
-        self, table: Table, batch: Batch, values: rows.Values, misfits: dict[int, Misfit]
+        self, table: Table, batch: Batch, values: Values, misfits: dict[int, Misfit]
     ) -> dict[str, Cells]:
         """The cells by column. The faults that need no server to find go to `misfits`."""
 
@@ -158,26 +135,22 @@ class PostgresEgress(Sink):
 
         keys, cells = self.options.upsert_keys, dict[str, Cells]()
         for name, column in table.columns.items():
-            if name in values:
-                cells[name] = encode(values[name], column.base, partial(refuse, name))
-                if name not in self._warned and (cell := first_rounded(cells[name], column.base)):
-                    self._warn(name, f"column {name!r} is {column.base}, so it rounds {cell}")
-            elif column.required or name in keys:
-                cells[name] = [None] * len(batch)
+            # Under upsert_keys a row may lack any other field, if it updates a row that has it.
+            needed = name in keys or (column.required and not (keys or table.fills_in))
+            if name not in values and not (needed or column.required):
+                continue
+            found = encode(values.get(name, [...] * len(batch)), column.base, partial(refuse, name))
+            if ("rounds", name) not in self._warned and (cell := first_rounded(found, column.base)):
+                self._warn(
+                    ("rounds", name), f"column {name!r} is {column.base}, so it rounds {cell}"
+                )
+            if needed and (None in found or NULL in found):
+                for row in (row for row, cell in enumerate(found) if cell in (None, NULL)):
+                    refuse(name, row, "the row has no value for it")
+            cells[name] = found
         for name in values.keys() - cells.keys():
-            having = [row for row, value in enumerate(values[name]) if value is not ...]
-            if table.comment == typed.OURS:
-                for row in having:
-                    refuse(name, row, "PostgreSQL cannot give a column this name")
-            elif name not in self._warned and any(
-                batch.kinds[kind].finishing for kind in batch.kind[having].tolist()
-            ):
-                self._warn(name, f"the table has no column for the field {name!r:.80}")
-        for name in keys:
-            if None in cells[name] or NULL in cells[name]:
-                for row, cell in enumerate(cells[name]):
-                    if cell is None or cell == NULL:
-                        refuse(name, row, "the key is missing")
+            for row in (row for row, value in enumerate(values[name]) if value is not ...):
+                refuse(name, row, "PostgreSQL cannot give a column this name")
         return cells or {next(iter(table.columns)): [None] * len(batch)}
 
     def _reject_lines(self, batch: Batch, misfits: dict[int, Misfit]) -> bytes:
@@ -194,7 +167,7 @@ class PostgresEgress(Sink):
         about = [repr(key)[:80] if key else kind.stream_type, kind.task and f"task {kind.task}"]
         place = f"column {misfit.column!r:.80}" if misfit.column else "the table"
         hint = "set `rejects: FILE` to put such rows aside and go on"
-        if not kind.finishing and not tables.holds_records(self._table):
+        if not (kind.finishing or self._run.layout.table or rows.holds_records(self._table)):
             hint = f"give the sink `tasks:` to write only their payloads, or {hint}"
         return ConnectorError(
             f"record {batch.seq[row]} ({', '.join(filter(None, about))}) does not fit {place}:"
@@ -202,7 +175,7 @@ class PostgresEgress(Sink):
         )
 
     def _warn(self, about: object, message: str) -> None:
-        if about not in self._warned:
+        if about not in self._warned and len(self._warned) < _MOST_WARNINGS:
             self._warned.add(about)
             logger.warning("%s: %s", self.describe(), message)
 

@@ -35,8 +35,11 @@ class Loader:
     async def load(self, refuse: Callable[[int, Misfit], None]) -> None:
         """Write the rows, in the caller's transaction. `refuse` hears of each that is left out."""
         table, total = self._table, len(next(iter(self._cells.values())))
-        if table.unique or not table.takes_copy or any(None in c for c in self._cells.values()):
+        gaps = [name for name, column in self._cells.items() if None in column]
+        if table.unique or not table.takes_copy or any(table.columns[n].default for n in gaps):
             await self._create_stage()
+        else:
+            self._cells |= {name: _nulls(self._cells[name]) for name in gaps}
         start, size = 0, total
         # A refusal halves the window and a success doubles it, so few bad rows cost few tries.
         while start < total:

@@ -1,14 +1,16 @@
 """Which value goes in which column, for each of the three kinds of table."""
 
-from collections.abc import Collection
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 import orjson
-from desflow import Batch, flatten
+from desflow import Batch, ConnectorError, RunInfo, flatten
 
-from desflow_postgres.cells import JsonColumn, JsonText
+from desflow_postgres import typed
+from desflow_postgres.catalog import Table
+from desflow_postgres.cells import JsonColumn, JsonText, Values
 
 FIELD_TYPES = {
     "run_id": "text",
@@ -27,11 +29,56 @@ ROW_FIELDS = ("event_id", "task", "instance", "sim_ts", "timestamp")
 """The record fields that a payload cannot replace in a table of the user's own."""
 FIELDS = (*FIELD_TYPES, "event_id")
 
-Values = dict[str, list[Any]]
-"""Columns by name, with `...` where a row lacks the field."""
+Warn = Callable[[object, str], None]
+"""`warn(about, message)` says something once."""
 
 
-def field(batch: Batch, name: str, run_id: str) -> list[Any]:
+def holds_records(table: Table) -> bool:
+    """Whether it is a table of whole records."""
+    return table.columns.keys() >= RECORD_COLUMNS.keys() and table.columns["value"].base == "jsonb"
+
+
+def values_for(table: Table, batch: Batch, run: RunInfo, warn: Warn) -> tuple[Batch, Values]:
+    """The records that make a row, and their values by column."""
+    if not len(batch):
+        return batch, {}
+    if table.comment == typed.OURS:
+        return batch, _typed_rows(batch, run)
+    if holds_records(table):
+        return batch, _whole_records(batch, run.run_id)
+    if run.layout.table:
+        payloads, taken = _payloads(batch), run.layout.record
+    else:
+        numbered = np.count_nonzero(batch.seq >= 0)
+        (batch, payloads), taken = _mappings(batch), ROW_FIELDS
+        if np.count_nonzero(batch.seq >= 0) < numbered:
+            warn("scalars", "a record whose value is not a mapping makes no row")
+    payloads = _flat(payloads, taken)
+    finishing = batch.per_kind([kind.finishing for kind in batch.kinds], bool).tolist()
+    unwritten = set(chain.from_iterable(compress(payloads, finishing))) - table.columns.keys()
+    for name in sorted(unwritten):
+        warn(("field", name), f"the table has no column for the field {name!r:.80}")
+    values = _columns(payloads, table.columns.keys() & chain.from_iterable(payloads))
+    # The other record fields go to columns of their name that nothing else would fill.
+    spare = FIELDS if run.layout.record else ["run_id"]
+    wanted = [n for n, c in table.columns.items() if n in taken or (n in spare and not c.default)]
+    return batch, _with_fields(batch, values, wanted, run.run_id)
+
+
+def _typed_rows(batch: Batch, run: RunInfo) -> Values:
+    fields = typed.record_fields(run.layout)
+    payloads = _flat(_payloads(batch), fields)
+    names = dict.fromkeys(chain.from_iterable(payloads))
+    if len(names) > 1600:
+        raise ConnectorError(f"the payloads have {len(names)} field names, and a table holds 1600")
+    return _with_fields(batch, _columns(payloads, names), fields, run.run_id)
+
+
+def _columns(payloads: list[dict[str, Any]], names: Iterable[str]) -> Values:
+    return {name: [payload.get(name, ...) for payload in payloads] for name in names}
+
+
+def _field(batch: Batch, name: str, run_id: str) -> list[Any]:
     """One of `FIELDS`, for each record."""
     column: Any
     match name:
@@ -53,19 +100,19 @@ def field(batch: Batch, name: str, run_id: str) -> list[Any]:
     return values
 
 
-def whole_records(batch: Batch, run_id: str) -> Values:
-    fields = {name: field(batch, name, run_id) for name in FIELD_TYPES}
+def _whole_records(batch: Batch, run_id: str) -> Values:
+    fields = {name: _field(batch, name, run_id) for name in FIELD_TYPES}
     return fields | {"value": JsonColumn(batch.values())}
 
 
-def payloads(batch: Batch) -> list[Any]:
+def _payloads(batch: Batch) -> list[Any]:
     found: list[Any] = orjson.loads(b"[%b]" % b",".join(batch.values()))
     return found
 
 
-def mappings(batch: Batch) -> tuple[Batch, list[Any]]:
+def _mappings(batch: Batch) -> tuple[Batch, list[Any]]:
     """The records whose value is a mapping, and those mappings as a user's table takes them."""
-    found = payloads(batch)
+    found = _payloads(batch)
     for row in _are(batch, "label").nonzero()[0].tolist():
         label = found[row]
         found[row] = label | {
@@ -79,21 +126,18 @@ def mappings(batch: Batch) -> tuple[Batch, list[Any]]:
     return batch.select(np.array(rows, np.intp)), [found[row] for row in rows]
 
 
-def columns_of(values: list[Any], taken: Collection[str]) -> Values:
-    """The payloads' fields, under the names that a flat row gives them."""
-    if set(map(type, values)) != {dict} or not set(taken).isdisjoint(chain.from_iterable(values)):
-        values = [flatten(value, taken) for value in values]
-    names = dict.fromkeys(chain.from_iterable(values))
-    if len(names) > 1600:
-        raise ValueError(f"the payloads have {len(names)} field names, and a table holds 1600")
-    return {name: [value.get(name, ...) for value in values] for name in names}
+def _flat(values: list[Any], taken: Collection[str]) -> list[dict[str, Any]]:
+    """Payloads with their fields under the names that a flat row gives them."""
+    if set(map(type, values)) == {dict} and set(taken).isdisjoint(chain.from_iterable(values)):
+        return values
+    return [flatten(value, taken) for value in values]
 
 
-def with_fields(batch: Batch, values: Values, wanted: Collection[str], run_id: str) -> Values:
+def _with_fields(batch: Batch, values: Values, wanted: Collection[str], run_id: str) -> Values:
     """`values`, with a record field wherever a wanted column has no payload field."""
     filled = dict(values)
-    for name in set(wanted) & set(FIELDS):
-        filled[name] = field(batch, name, run_id)
+    for name in wanted:
+        filled[name] = _field(batch, name, run_id)
         if name in values:
             pairs = zip(values[name], filled[name], strict=True)
             filled[name] = [other if value is ... else value for value, other in pairs]

@@ -68,10 +68,12 @@ class Session:
             passing = lost or (error.sqlstate or "").startswith(_PASSING)
             raise (ConnectionError if passing else ConnectorError)(explain(error)) from None
 
-    async def close(self) -> None:
-        if self._connected:
-            self._connected = False
+    async def close(self) -> bool:
+        """Returns whether there was a connection."""
+        connected, self._connected = self._connected, False
+        if connected:
             await self.connection.close()
+        return connected
 
     def _hang_up(self) -> bool:
         if not self._connected or self.connection.closed:

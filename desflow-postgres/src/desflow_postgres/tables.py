@@ -8,13 +8,8 @@ from desflow_postgres import catalog, typed
 from desflow_postgres.catalog import Table
 from desflow_postgres.names import check_column, listed, split_table
 from desflow_postgres.options import DEFAULT_TABLE, EgressOptions
-from desflow_postgres.rows import RECORD_COLUMNS
+from desflow_postgres.rows import RECORD_COLUMNS, holds_records
 from desflow_postgres.session import Connection
-
-
-def holds_records(table: Table) -> bool:
-    """Whether it is a table of whole records."""
-    return table.columns.keys() >= RECORD_COLUMNS.keys() and table.columns["value"].base == "jsonb"
 
 
 async def prepare(

@@ -8,8 +8,8 @@ from desflow import Layout, flatten
 
 from desflow_postgres import catalog
 from desflow_postgres.catalog import Table
+from desflow_postgres.cells import Values
 from desflow_postgres.names import check_column, literal, quote
-from desflow_postgres.rows import Values
 from desflow_postgres.session import Connection
 
 OURS = "Made by desflow, which adds and widens columns as values need."
