@@ -81,7 +81,9 @@ class ParquetEgress(Sink):
         self._run = RunInfo(run_id="")
 
     def describe(self) -> str:
-        return "parquet" if self.options.path_router else f"parquet {self._path}"
+        name = "parquet" if self.options.path_router else f"parquet {self._path}"
+        server = self._path.startswith("s3://") and store.endpoint(self.options.filesystem)
+        return f"{name} at {str(server).rpartition('@')[2]}" if server else name
 
     def is_transient(self, error: Exception) -> bool:
         return store.is_passing(error)
@@ -94,7 +96,6 @@ class ParquetEgress(Sink):
         self._position, self._rows, self._due = 0, 0, float("inf")
         self._routes: dict[Any, Dataset] = {}
         self._routed: dict[Dataset, int] = defaultdict(int)
-        self._filesystem = store.connect(self.options.filesystem, self._path)
         if not self.options.path_router:
             self._position = self._dataset(self._path).position
         return self._position
@@ -141,10 +142,7 @@ class ParquetEgress(Sink):
         if path.endswith(".parquet") and (options.default_path or options.path_router):
             parent, slash, stem = path.removesuffix(".parquet").rpartition("/")
             path = parent or slash or "."
-        filesystem = self._filesystem
-        if path.startswith("s3://") and filesystem.type_name == "local":
-            filesystem = store.connect(options.filesystem, path)
-        folder = store.folder_at(filesystem, path)
+        folder = store.folder_at(path, options.filesystem)
         if (folder.root, stem) not in self._datasets:
             if _slots.setdefault((run.run_id, folder.root, stem), run.slot) != run.slot:
                 raise ConnectorError(f"two sinks write to {path}; give each a path of its own")

@@ -13,6 +13,7 @@ import pyarrow as pa
 from desflow import ConnectorError
 from pyarrow import fs
 
+_TIMEOUTS = {"connect_timeout": 3, "request_timeout": 10}
 _PASSING = re.compile(
     r"AWS Error (NETWORK_CONNECTION|REQUEST_TIMEOUT|SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE"
     r"|INTERNAL_FAILURE|NO_SUCH_UPLOAD|\w+ \(HTTP status (429|5\d\d)\))"
@@ -24,25 +25,30 @@ def is_passing(error: Exception) -> bool:
     return isinstance(error, OSError) and bool(_PASSING.search(str(error)))
 
 
-def connect(filesystem: Any, path: str) -> fs.FileSystem:
-    """The filesystem for a path: the one given, or one made from its options."""
-    if isinstance(filesystem, fs.FileSystem):
-        return filesystem
-    options = dict(filesystem or {})
-    kind = options.pop("type", "s3" if path.startswith("s3://") else "local").lower()
-    defaults = {"connect_timeout": 3, "request_timeout": 10}
-    try:
-        return (
-            fs.S3FileSystem(**defaults | options) if kind == "s3" else fs.LocalFileSystem(**options)
-        )
-    except (TypeError, ValueError) as error:
-        raise ConnectorError(f"filesystem: {error}") from None
+def endpoint(filesystem: Any) -> str | None:
+    """The S3 server, if it is not Amazon's."""
+    given = filesystem.get("endpoint_override") if isinstance(filesystem, dict) else None
+    return given or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
 
 
-def folder_at(filesystem: fs.FileSystem, path: str) -> "Folder":
-    if isinstance(filesystem, fs.LocalFileSystem):
-        return LocalFolder(filesystem, Path(path).expanduser().resolve().as_posix())
-    return Folder(filesystem, path.removeprefix("s3://").rstrip("/"))
+def folder_at(path: str, filesystem: Any) -> "Folder":
+    """`filesystem` is one of pyarrow's, or the options of one, or None."""
+    remote = path.startswith("s3://")
+    if not isinstance(filesystem, fs.FileSystem):
+        options = dict(filesystem or {})
+        try:
+            if options.pop("type", "s3" if remote else "local").lower() == "local":
+                filesystem = fs.LocalFileSystem(**options)
+            else:
+                usual = {"endpoint_override": endpoint(None), **_TIMEOUTS}
+                filesystem = fs.S3FileSystem(**usual | options)
+        except (TypeError, ValueError) as error:
+            raise ConnectorError(f"filesystem: {error}") from None
+    if not isinstance(filesystem, fs.LocalFileSystem):
+        return Folder(filesystem, path.removeprefix("s3://").rstrip("/"))
+    if remote:
+        raise ConnectorError("an s3:// path needs a filesystem of the type s3")
+    return LocalFolder(filesystem, Path(path).expanduser().resolve().as_posix())
 
 
 class Folder:

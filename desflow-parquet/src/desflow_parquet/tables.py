@@ -31,6 +31,7 @@ class Frame:
     partitions: Sequence[str]
     """The columns that readers make from the names of folders."""
     flat: bool
+    """Whether a mapping's keys are columns, or it is the one column `value`."""
 
     def schema(self, columns: Columns) -> pa.Schema:
         types = {"sim_ts": pa.float64(), "timestamp": pa.timestamp("ms", self.zone)}
@@ -53,13 +54,17 @@ class Frame:
         used = np.bincount(batch.kind, minlength=len(batch.kinds)) > 0
         shared = used & np.array([kind.value is not None for kind in batch.kinds], bool)
         own = np.flatnonzero(~shared[batch.kind])
-        texts = [kind.value for kind, chosen in zip(batch.kinds, shared, strict=True) if chosen]
+        texts: list[Any] = [batch.kinds[index].value for index in np.flatnonzero(shared)]
         place = (shared.cumsum() - 1)[batch.kind]
         place[own] = np.arange(len(texts), len(texts) + len(own))
-        values, columns = self._parse(
-            self._objects(texts + batch.value[own].tolist(), batch, own), columns
-        )
-        if texts and columns:
+        texts += batch.value[own].tolist()
+        if not self.flat:
+            streams = np.array([kind.stream_type for kind in batch.kinds])
+            labels = np.concatenate([streams[shared], streams[batch.kind[own]]]) == "label"
+            pairs = zip(texts, labels.tolist(), strict=True)
+            texts = [text if label else b'{"value":%b}' % text for text, label in pairs]
+        values, columns = self._parse(texts, columns)
+        if shared.any() and columns:
             values = values.take(place)
         if not self.record and not columns:
             raise ConnectorError("these records have no fields, and Parquet needs a column")
@@ -87,14 +92,6 @@ class Frame:
         numbers = getattr(batch, name)
         return pa.array(numbers, mask=numbers == -1)
 
-    def _objects(self, texts: list[Any], batch: Batch, own: Any) -> list[bytes]:
-        """Each value as a JSON object of its columns."""
-        if self.flat:
-            return texts
-        labels = batch.per_kind([kind.stream_type == "label" for kind in batch.kinds], bool)[own]
-        spread = [False] * (len(texts) - len(own)) + labels.tolist()
-        return [t if keep else b'{"value":%b}' % t for t, keep in zip(texts, spread, strict=True)]
-
     def _parse(self, texts: list[bytes], columns: Columns) -> tuple[pa.Table, Columns]:
         if (table := self._parse_known(texts, columns)) is not None:
             return table, columns
@@ -113,9 +110,9 @@ class Frame:
         """Arrow's parser is fast and frees the GIL. None if the values may not fit `columns`."""
         keys = {f"value_{name}": name for name in self.record}
         types = {keys.get(n, n): shapes.arrow_type(s, pa.null()) for n, s in columns.items()}
+        if not min(texts).startswith(b"{"):  # any other JSON value sorts before a mapping
+            texts = [t if t.startswith(b"{") else b'{"value":%b}' % t for t in texts]
         text = b"\n".join(texts)
-        if text.count(b"\n{") + text.startswith(b"{") < len(texts):
-            text = b"\n".join(t if t.startswith(b"{") else b'{"value":%b}' % t for t in texts)
         try:
             table = pyarrow.json.read_json(
                 pa.BufferReader(text),
