@@ -63,7 +63,7 @@ class TestMisfits(OnPostgres):
         assert (self.select(), self.rejected()) == ([(1, 2)], [0, 2])
 
     def test_a_status_record_without_the_key_points_to_tasks(self):
-        self.create("id int PRIMARY KEY")
+        self.create("id int PRIMARY KEY, event_id text")
         with pytest.raises(ConnectorError, match=r"column 'id'.*give the sink `tasks:`"):
             self.write([None])
 

@@ -2,6 +2,7 @@ import asyncio
 
 import psycopg
 import pytest
+from desflow import ConnectorError
 from postgres.databases import OnPostgres
 
 
@@ -54,6 +55,11 @@ class TestSource(OnPostgres):
         with self.opened(source := self.make_source(), cursor=50):
             self.send("a", 1)
             assert self.call(anext(source.changes())) == ("a", 1, 51)
+
+    def test_a_table_of_another_shape_is_refused_at_the_start(self):
+        self.create("id serial, path text, value text")
+        with pytest.raises(ConnectorError, match="is_applied"), self.opened(self.make_source()):
+            pass
 
     def test_polls_a_table_that_it_may_not_add_a_trigger_to(self, caplog):
         name = f'{self.name}."100% {{x}}"'

@@ -75,6 +75,22 @@ class TestOwnTables(OnPostgres):
         assert "no column for the field 'spare'" in caplog.text
         assert "not a mapping makes no row" in caplog.text
 
+    def test_a_status_that_fills_no_column_makes_no_row(self):
+        self.create("id int PRIMARY KEY")
+        self.write([None], [None, {"id": 1}])
+        assert self.select() == [(1,)]
+
+    def test_a_trigger_may_fill_a_required_column(self):
+        self.create("id int NOT NULL, x int")
+        self.server.sql(
+            f"CREATE FUNCTION {self.name}() RETURNS trigger LANGUAGE plpgsql"
+            " AS 'BEGIN NEW.id = -NEW.x; RETURN NEW; END';"
+            f"CREATE TRIGGER t BEFORE INSERT ON {self.name} FOR EACH ROW"
+            f" EXECUTE FUNCTION {self.name}()"
+        )
+        self.write([{"x": 1}])
+        assert self.select() == [(-1, 1)]
+
     def test_labels(self):
         self.create("sim_ts float8, path text, old text, new jsonb, label text")
         with self.opened(sink := self.make_sink()):

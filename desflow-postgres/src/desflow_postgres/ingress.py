@@ -1,7 +1,7 @@
 """The source.
 
 A row's id cannot be the cursor, because rows may commit in another order than their ids. So the
-transaction that marks rows also numbers them in a log of the run's own, and the cursor counts that.
+transaction that marks rows also numbers them in a log, which every run reads from its own cursor.
 """
 
 import logging
@@ -29,46 +29,39 @@ _COLUMNS = {
     "created_at": "timestamp DEFAULT now()",
 }
 _LOG_COLUMNS = {
-    "run_id": "text",
-    "slot": "text",
     "table_name": "text",
     "number": "bigint",
-    "id": "bigint NOT NULL",
+    "only_for": "text",
     "path": "text",
     "value": "text",
 }
-_RUN = "(run_id, slot, table_name) = (%(run_id)s, %(slot)s, %(table)s)"
 
-# A run's first entry has no path, and holds the highest id that the table had then. A later row
-# is taken even if another run has marked it, so that every run gets every change.
-_TAKE = """
-    WITH mine AS (SELECT number, id FROM {log} WHERE {run}),
-    first AS (
-        SELECT %(cursor)s::bigint AS number, (SELECT coalesce(max(id), 0) FROM {table}) AS id
-        WHERE NOT EXISTS (SELECT FROM mine)
-    ), taken AS (
-        (SELECT DISTINCT ON (path) id, path, value::text, 0 AS turn FROM {table}
-        WHERE is_applied AND EXISTS (SELECT FROM first) ORDER BY path, id DESC)
-        UNION ALL
-        SELECT id, path, value::text, 1 FROM {table}
-        WHERE is_applied IS NOT true OR id IN (
-            SELECT id FROM {table} WHERE id > (SELECT id FROM mine ORDER BY number LIMIT 1)
-            EXCEPT SELECT id FROM mine)
-    ), marked AS (
-        UPDATE {table} SET is_applied = true
-        WHERE is_applied IS NOT true AND id IN (SELECT id FROM taken)
-    )
-    INSERT INTO {log} SELECT %(run_id)s, %(slot)s, %(table)s, * FROM (
-        SELECT number, id, NULL, NULL FROM first
-        UNION ALL
-        SELECT (SELECT coalesce(max(number), %(cursor)s) FROM mine)
-            + row_number() OVER (ORDER BY turn, id), id, coalesce(path, ''), value FROM taken
-    ) entries
+_LAST = "SELECT coalesce(max(number), 0) FROM {log} WHERE table_name = %(table)s"
+_APPEND = f"""
+    INSERT INTO {{log}}
+    SELECT %(table)s, ({_LAST}) + row_number() OVER (ORDER BY id), only_for, path, value FROM found
 """
+_APPLY_AGAIN = f"""
+    WITH found AS (
+        SELECT DISTINCT ON (path) id, %(reader)s AS only_for, path, value::text FROM {{table}}
+        WHERE is_applied ORDER BY path, id DESC
+    ) {_APPEND}
+"""
+_TAKE = f"""
+    WITH found AS (
+        UPDATE {{table}} SET is_applied = true WHERE is_applied IS NOT true
+        RETURNING id, NULL AS only_for, path, value::text
+    ) {_APPEND}
+"""
+# If the log was emptied, or this is another database, new entries must still follow the cursor.
+_KEEP_PLACE = "INSERT INTO {log} VALUES (%(table)s, %(cursor)s, '') ON CONFLICT DO NOTHING"
 _READ = """
     SELECT number, path, value FROM {log}
-    WHERE {run} AND number > %(cursor)s AND path IS NOT NULL ORDER BY number
+    WHERE table_name = %(table)s AND number > %(cursor)s
+        AND (only_for IS NULL OR only_for = %(reader)s)
+    ORDER BY number
 """
+_LOCK = "SELECT pg_advisory_xact_lock(hashtext('desflow'), hashtext(%(table)s))"
 
 
 class PostgresIngress(Source):
@@ -85,13 +78,12 @@ class PostgresIngress(Source):
         return self._session.describe(self.options.table)
 
     async def open(self, run: RunInfo) -> int:
-        await self._session.run(self._open(run))
-        return run.cursor or 0
+        return await self._session.run(self._open(run))
 
     async def changes(self) -> AsyncIterator[Change]:
         while True:
             for number, path, text in await self._session.run(self._take()):
-                self._where["cursor"] = number
+                self._cursor = number
                 with suppress(orjson.JSONDecodeError):
                     text = orjson.loads(text)
                 if change := Change.parse({"path": path, "value": text}, number):
@@ -101,22 +93,29 @@ class PostgresIngress(Source):
     async def close(self) -> None:
         await self._session.close()
 
-    async def _open(self, run: RunInfo) -> None:
+    async def _open(self, run: RunInfo) -> int:
         connection, name = await self._session.connect(), split_table(self.options.table)
         async with connection.transaction():
             await catalog.take_turn(connection)
-            await catalog.create(connection, name, _COLUMNS)
+            if await catalog.create(connection, name, _COLUMNS):
+                index = f"CREATE INDEX ON {quote(*name)} (id) WHERE is_applied IS NOT true"
+                await connection.execute(index)
             table = await catalog.read(connection, name)
             log = (table.schema, "desflow_changes")
-            key = "PRIMARY KEY (run_id, slot, table_name, number)"
-            await catalog.create(connection, log, _LOG_COLUMNS, [key])
+            await catalog.create(
+                connection, log, _LOG_COLUMNS, ["PRIMARY KEY (table_name, number)"]
+            )
             await self._add_trigger(table)
-        names = {"table": table.sql.replace("%", "%%"), "log": quote(*log).replace("%", "%%")}
-        self._statements = [each.format(run=_RUN, **names) for each in (_TAKE, _READ)]
-        self._where: dict[str, Any] = {"run_id": run.run_id, "slot": run.slot, "table": table.name}
-        self._where["cursor"] = run.cursor or 0
+        self._names = {"table": table.sql.replace("%", "%%"), "log": quote(*log).replace("%", "%%")}
+        self._where = {"table": table.name, "reader": f"{run.run_id}:{run.slot}"}
+        self._cursor = run.cursor
         await connection.execute("LISTEN desflow")
-        await self._take()
+        if run.cursor is None:
+            async with connection.transaction():
+                await self._execute(_LOCK)
+                [(self._cursor,)] = await self._execute(_LAST)
+                await self._execute(_APPLY_AGAIN)
+        return int(self._cursor)
 
     async def _add_trigger(self, table: Table) -> None:
         connection, function = self._session.connection, quote(table.schema, "desflow_notify")
@@ -147,15 +146,17 @@ class PostgresIngress(Source):
 
     async def _take(self) -> list[tuple[Any, ...]]:
         """Log the table's new rows, and return the log's entries after the cursor."""
-        connection, (take, read) = self._session.connection, self._statements
-        async with connection.transaction():
-            # An earlier connection of this run may still be numbering rows.
-            await connection.execute(
-                "SELECT pg_advisory_xact_lock(hashtext('desflow'), hashtext(%(table)s))",
-                self._where,
-            )
-            await connection.execute(take, self._where)
-            return await (await connection.execute(read, self._where)).fetchall()
+        async with self._session.connection.transaction():
+            await self._execute(_LOCK)  # so that entries commit in the order of their numbers
+            await self._execute(_KEEP_PLACE)
+            await self._execute(_TAKE)
+            return await self._execute(_READ)
+
+    async def _execute(self, statement: str) -> list[tuple[Any, ...]]:
+        done = await self._session.connection.execute(
+            statement.format_map(self._names), self._where | {"cursor": self._cursor}
+        )
+        return await done.fetchall() if done.description else []
 
     async def _wait(self) -> None:
         connection = self._session.connection

@@ -58,10 +58,16 @@ def values_for(table: Table, batch: Batch, run: RunInfo, warn: Warn) -> tuple[Ba
     unwritten = set(chain.from_iterable(compress(payloads, finishing))) - table.columns.keys()
     for name in sorted(unwritten):
         warn(("field", name), f"the table has no column for the field {name!r:.80}")
-    values = _columns(payloads, table.columns.keys() & chain.from_iterable(payloads))
     # The other record fields go to columns of their name that nothing else would fill.
     spare = FIELDS if run.layout.record else ["run_id"]
     wanted = [n for n, c in table.columns.items() if n in taken or (n in spare and not c.default)]
+    if not (wanted or run.layout.table):  # a status that fills no column would be a row of nulls
+        pairs = zip(finishing, payloads, strict=True)
+        kept = [done or not table.columns.keys().isdisjoint(payload) for done, payload in pairs]
+        batch, payloads = batch.select(np.array(kept, bool)), list(compress(payloads, kept))
+    if not payloads:
+        return batch, {}
+    values = _columns(payloads, table.columns.keys() & chain.from_iterable(payloads))
     return batch, _with_fields(batch, values, wanted, run.run_id)
 
 

@@ -18,7 +18,7 @@ Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 # The keepalives make the server free the locks of a client whose machine has died.
 _SETTINGS = """
     SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET standard_conforming_strings = on;
-    SET default_transaction_isolation = 'read committed';
+    SET default_transaction_isolation = 'read committed'; SET jit = off;
     SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3
 """
 _PASSING = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
