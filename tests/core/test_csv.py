@@ -117,6 +117,12 @@ def test_text_that_looks_like_a_number_stays_text(read, text):
     assert read(f"time,code\n1,{text}\n") == [{"time": 1, "code": text}]
 
 
+@pytest.mark.parametrize("text", ["$12.5", "12 €", "5%", "(12.5)", "12.5-"])
+def test_a_formatted_number_stays_text_with_one_warning(read, caplog, text):
+    assert read(f"time,fee\n1,{text}\n2,{text}\n")[1]["fee"] == text
+    assert caplog.text.count("is read as text") == 1
+
+
 def test_no_column_hides_another(read):
     assert read(",time,a,a\n0,1,2,3\n") == [{"column_1": 0, "time": 1, "a": 2, "a_4": 3}]
 

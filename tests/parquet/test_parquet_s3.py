@@ -1,4 +1,5 @@
 import asyncio
+import sys
 
 import pytest
 from desflow import ConnectorError
@@ -7,7 +8,9 @@ from desflow.testing.samples import events
 from desflow_parquet import ParquetEgress
 from parquet.lakes import at_hours, deliver, rows
 from pyarrow import fs
+from services.outages import SinkOutages
 from services.s3 import S3
+from services.server import HOST, Server
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +74,54 @@ def test_the_server_and_keys_can_come_from_the_environment(s3, monkeypatch):
     assert s3.endpoint in sink.describe()
     deliver(sink, events(0, 2))
     assert len(stored(s3, "bare")) == 2
+
+
+RELAY = """
+import asyncio, sys
+
+async def pump(reader, writer):
+    try:
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+    finally:
+        writer.close()
+
+async def serve(reader, writer):
+    answers, requests = await asyncio.open_connection(sys.argv[1], sys.argv[3])
+    await asyncio.gather(pump(reader, requests), pump(answers, writer))
+
+async def main():
+    await (await asyncio.start_server(serve, sys.argv[1], sys.argv[2])).serve_forever()
+
+asyncio.run(main())
+"""
+
+
+class Relay(Server):
+    """A way to the server that can be killed without the server losing its objects."""
+
+    def __init__(self, target):
+        super().__init__()
+        self.target = target
+
+    def command(self):
+        return [sys.executable, "-c", RELAY, HOST, self.port, self.target.port]
+
+
+class TestS3Outages(SinkOutages):
+    @pytest.fixture(autouse=True)
+    def _server(self, s3):
+        self.s3 = s3
+        with Relay(s3) as self.server:
+            yield
+
+    def egress(self):
+        options = self.s3.options | {"endpoint_override": f"http://{HOST}:{self.server.port}"}
+        path = f"s3://lake/{self.name}"
+        return {"sink": "parquet", "path": path, "filesystem": options, "roll_every": 1}
+
+    def stored(self):
+        try:
+            return stored(self.s3, self.name)
+        except FileNotFoundError:
+            return []

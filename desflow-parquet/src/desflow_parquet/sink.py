@@ -1,5 +1,6 @@
 """The sink: its options, which dataset each record goes to, and when files roll."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -77,8 +78,7 @@ class ParquetEgress(Sink):
         super().__init__(*args, **options)
         self.telemetry = self.options.telemetry or self.options.path_router is not None
         self._path: str = self.options.default_path or self.options.path
-        self._datasets: dict[tuple[str, str], Dataset] = {}
-        self._run = RunInfo(run_id="")
+        self._begin(RunInfo(run_id=""))
 
     def describe(self) -> str:
         name = "parquet" if self.options.path_router else f"parquet {self._path}"
@@ -89,13 +89,10 @@ class ParquetEgress(Sink):
         return store.is_passing(error)
 
     async def open(self, run: RunInfo) -> int:
-        if self._datasets and self._written and run.run_id == self._run.run_id:
+        if self._written and run.run_id == self._run.run_id:  # a reopen, which keeps its rows
             self._publish()
             return self._position
-        self._run, self._datasets, self._written = run, {}, False
-        self._position, self._rows, self._due = 0, 0, float("inf")
-        self._routes: dict[Any, Dataset] = {}
-        self._routed: dict[Dataset, int] = defaultdict(int)
+        self._begin(run)
         if not self.options.path_router:
             self._position = self._dataset(self._path).position
         return self._position
@@ -121,21 +118,37 @@ class ParquetEgress(Sink):
         if sum(dataset.weight for dataset in self._datasets.values()) >= ROW_GROUP_BYTES:
             for dataset in self._datasets.values():
                 dataset.spill()
-        await self.idle()
+        self._roll()
 
     async def idle(self) -> None:
-        if self._rows >= self.options.roll_rows or time.monotonic() >= self._due:
-            self._publish()
+        # The first lull is often the end of a backfill, whose rows need not wait.
+        if self._rows and not self._rested:
+            self._rested, self._due = True, 0
+        self._roll()
 
     async def close(self) -> None:
-        if self._datasets and self._written:
+        if self._written:
             # A run with no rows still leaves a dataset that can be read.
             self._publish(even_empty=True)
+
+    def _begin(self, run: RunInfo) -> None:
+        self._run = run
+        self._written: bool = False
+        self._rested: bool = False
+        self._position: int = 0
+        self._rows, self._due = 0, math.inf
+        self._datasets: dict[tuple[str, str], Dataset] = {}
+        self._routes: dict[Any, Dataset] = {}
+        self._routed: dict[Dataset, int] = defaultdict(int)
+
+    def _roll(self) -> None:
+        if self._rows >= self.options.roll_rows or time.monotonic() >= self._due:
+            self._publish()
 
     def _publish(self, *, even_empty: bool = False) -> None:
         for dataset in self._datasets.values():
             dataset.publish(even_empty=even_empty)
-        self._rows, self._due = 0, float("inf")
+        self._rows, self._due = 0, math.inf
 
     def _dataset(self, path: str) -> Dataset:
         options, run, stem = self.options, self._run, "part"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, compress, count
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ class Frame:
         used = np.bincount(batch.kind, minlength=len(batch.kinds)) > 0
         shared = used & np.array([kind.value is not None for kind in batch.kinds], bool)
         own = np.flatnonzero(~shared[batch.kind])
-        texts: list[Any] = [batch.kinds[index].value for index in np.flatnonzero(shared)]
+        texts: list[Any] = [kind.value for kind in compress(batch.kinds, shared)]
         place = (shared.cumsum() - 1)[batch.kind]
         place[own] = np.arange(len(texts), len(texts) + len(own))
         texts += batch.value[own].tolist()

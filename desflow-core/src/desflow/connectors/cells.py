@@ -27,6 +27,12 @@ _CLOCK = re.compile(
     r"(?:([0-9]{1,9}) days?,? )?([0-9]{1,9}):([0-5][0-9])(?::([0-5][0-9]))?([.,][0-9]+)?"
 )
 _DOUBTFUL = re.compile(r"(?<![0-9])[1-9][0-9]{0,2},[0-9]{3}(?![0-9])")
+_FORMATTED = re.compile(r"[-(]?[$€£¥₹]? ?-?\d[\d.,\s\uff0e]*+[$€£¥₹%]?[-)]?")
+
+
+def is_formatted(cell: Any) -> bool:
+    """Whether a cell is text, but may be a number in a format such as $12, 5% or (12)."""
+    return type(cell) is str and bool(_FORMATTED.fullmatch(cell)) and not _NUMERIC.fullmatch(cell)
 
 
 def cell_seconds(cell: Any, unit: float = 1) -> float:

@@ -10,7 +10,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from desflow.connectors.cells import Cells
+from desflow.connectors.cells import Cells, is_formatted
 from desflow.plugins import Reader, hookimpl
 from desflow.plugins.columns import loosely, match_columns
 
@@ -64,6 +64,7 @@ def read_csv(
 
     reader = Cells(decimal, None if delimiter == ";" else ".", sample)
     read = [(place, name) for place, name in enumerate(names) if others or name in columns]
+    noted: set[int] = set()
     rows = _data(file, islice(file.rows(delimiter, first), 1, None), header, delimiter)
     for line, cells in rows if totals == "keep" else _without_totals(file, rows, totals == "skip"):
         row = {}
@@ -73,6 +74,13 @@ def read_csv(
                     row[name] = reader.read(cells[place], place)
                 except ValueError as error:
                     raise file.error(line, f"column '{name:.80}': {error}") from None
+                if place not in noted and is_formatted(row[name]):
+                    noted.add(place)
+                    file.warn(
+                        line,
+                        f"column '{name:.80}': {row[name]:.80} is read as text; if it is a number,"
+                        " save the column without its currency, percent or accounting format",
+                    )
         yield line, row
 
 
@@ -127,7 +135,7 @@ class _File:
         except UnicodeError:
             raise self.error(
                 number,
-                f"this is not {self.encoding} text; save the file as CSV UTF-8,"
+                f"this is not {self.encoding} text, or holds a NUL; save the file as CSV UTF-8,"
                 " or name its encoding, such as encoding: cp1252 or encoding: utf-16",
             ) from None
         except LookupError:

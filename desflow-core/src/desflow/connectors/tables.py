@@ -11,10 +11,8 @@ def read_table(
     path: Path, columns: Sequence[str], **csv_options: Any
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each row with its line or row number. See `read_csv` for the options."""
-    reader: Any = READERS.find(name := _format(path))
-    rows: Iterator[tuple[int, dict[str, Any]]]
-    rows = reader(path, columns, **csv_options) if name == "csv" else reader(path, columns)
-    return rows
+    name = _format(path)
+    return READERS.find(name)(path, columns, **(csv_options if name == "csv" else {}))
 
 
 def place(path: Path, number: int) -> str:

@@ -35,7 +35,7 @@ def replay_rows(
         rows = read_table(path, columns, others=every, **options)
     else:
         rows = _given_rows(replay.path, columns)
-    latest, skipped = start, 0
+    latest, skipped, number = start, 0, 0
     for number, row in rows:
         cell = row[replay.time]
         try:
@@ -65,6 +65,8 @@ def replay_rows(
             )
         latest = time
         yield time, {name: _attribute(row[name]) for name in (row if every else replay.fields)}
+    if not number:
+        logger.warning("%s has no rows, so nothing arrives", path or "The replay")
     if skipped > _MOST_WARNINGS:
         logger.warning("Skipped %d rows of %s in all", skipped, path or "the replay")
 
