@@ -63,6 +63,7 @@ REFUSED = {
     "UTF-16": (CLEAN.encode("utf-16"), "line 1: .*encoding: utf-16"),
     "doubtful comma": ('time\n2\n"1,249"\n', "line 3: .*may mean 1249 or 1.249.*decimal:"),
     "doubtful point": ("time;a\n1.249;x\n", "line 2: .*may mean 1.249 or 1249"),
+    "commas elsewhere": ("time\ta\n1.249\t0,5\n", "line 2: .*may mean"),
     "both marks": ("time;a\n1,5;x\n1.5;x\n1,249;x\n", "line 4: .*may mean"),
     "late evidence": ("time\n" + "1.249\n" * 10_001 + '"1,5"', "line 10003: .*different decimal"),
     "subtotal": ("a,time\nx,1\nx total,1\ny,2\n", "line 3: .*totals: skip"),
@@ -95,7 +96,7 @@ def test_an_option_settles_thousands():
     ("content", "times"),
     [
         ("time\n1.249\n", [1.249]),
-        ('time,a\n1.249,"1,2"\n', [1.249]),
+        ('time,a\n1.249,"1,2"\n1.5,x\n', [1.249, 1.5]),
         ('time\n"1,249"\n2.5\n', [1249, 2.5]),
         ("time\n1,249\n2,5\n", [1.249, 2.5]),
         ("time;a\n1.249;0,5\n1.000.000;1\n", [1249, 1_000_000]),

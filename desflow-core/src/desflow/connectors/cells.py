@@ -112,8 +112,9 @@ class Cells:
 
     def _settle(self, text: str, column: int) -> str:
         if column not in self._chosen:
-            usual = self._usual if "." in text and len(self._seen[column]) < 2 else None
-            self._chosen[column] = self._mark_of(column) or usual
+            mark = self._mark_of(column)
+            ordinary = "." in text and not any("," in marks for marks in self._seen.values())
+            self._chosen[column] = mark or (self._usual if ordinary else None)
         if (mark := self._chosen[column]) is None:
             readings = (text.translate(_PLAIN[each]) for each in ".,")
             raise _doubt(f"{text} may mean {' or '.join(readings)}")
@@ -127,7 +128,7 @@ class Cells:
                     marks = self._readings(text) if _NUMERIC.fullmatch(text) else []
                     if len(marks) == 1 and ("," in text or text.count(".") == 1):
                         self._seen[place].add(marks[0])
-        # Where points are usual, a list such as "1,2" elsewhere must not change this column.
+        # Where points are usual, a list such as "1,2" elsewhere is too little to go on.
         others = set().union(*self._seen.values())
         marks_seen = self._seen[column] or (others if self._usual is None else others - {","})
         return next(iter(marks_seen)) if len(marks_seen) == 1 else None
