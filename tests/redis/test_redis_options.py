@@ -1,8 +1,10 @@
 import shutil
 import subprocess
+import traceback
 from urllib.parse import quote
 
 import pytest
+from desflow import ConnectorError
 from desflow.testing import Contract, make_batch
 from desflow_redis import RedisEgress, RedisIngress
 from redis.exceptions import AuthenticationError, RedisError
@@ -70,6 +72,18 @@ class TestPasswords(Contract):
         with pytest.raises(AuthenticationError) as refusal, self.opened(connector):
             pass
         assert not connector.is_transient(refusal.value)
+
+    def test_a_server_that_quotes_it_back_is_not_quoted(self, kind):
+        with WithoutAuth() as server:
+            connector = kind(server.url, password=PASSWORD)
+            with pytest.raises(ConnectorError) as refusal, self.opened(connector):
+                pass
+        assert "tulip" not in "".join(traceback.format_exception(refusal.value))
+
+
+class WithoutAuth(Redis):
+    def command(self):
+        return [*super().command(), "--rename-command", "AUTH", "LOGIN"]
 
 
 class TlsAndUnix(Redis):

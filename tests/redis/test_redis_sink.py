@@ -86,11 +86,3 @@ class TestWriting(Contract):
                 self.server.cli("CONFIG", "SET", "maxmemory", 0)
         assert sink.is_transient(refusal.value)
         assert (self.values(), self.write()) == ([], 0)
-
-    def test_a_frozen_server_does_not_hang_the_start(self):
-        self.server.freeze()
-        try:
-            with pytest.raises(TimeoutError, match=r"no answer within 0\.2 s"):
-                self.write(socket_connect_timeout=0.2)
-        finally:
-            self.server.thaw()

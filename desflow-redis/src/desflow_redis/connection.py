@@ -1,6 +1,5 @@
 """What the sink and the source share: where the server is, and which errors will pass."""
 
-import asyncio
 import re
 from collections.abc import Iterator
 from typing import Any, Self
@@ -12,10 +11,7 @@ from redis import exceptions
 from redis.asyncio import ConnectionPool, Redis
 from redis.asyncio.connection import parse_url
 
-_DEFAULTS = {
-    "socket_connect_timeout": 5,
-    "socket_timeout": None,  # core times writes, and keepalive finds a server that has vanished
-}
+_DEFAULTS = {"socket_timeout": None}  # core times each call, and keepalive finds a dead peer
 _FIXED = {"protocol": 2, "decode_responses": False}
 _REFUSED = (exceptions.AuthenticationError, exceptions.AuthorizationError)
 _PASSING = (
@@ -57,8 +53,8 @@ class ServerOptions(Options):
 
     @model_validator(mode="after")
     def _check_client_options(self) -> Self:
-        for name in _DEFAULTS:
-            if not isinstance(value := self.settings[name], int | float | None):
+        for name in ("socket_timeout", "socket_connect_timeout"):
+            if not isinstance(value := self.settings.get(name), int | float | None):
                 raise ValueError(f"{name} must be a number of seconds, got {value!r:.80}")
         try:
             self.pool().make_connection()  # type: ignore[no-untyped-call]
@@ -108,12 +104,8 @@ class Client:
 
     async def _connect(self, **overrides: Any) -> None:
         self._redis = Redis.from_pool(self.options.pool(**overrides))
-        seconds = self.options.settings["socket_connect_timeout"]
         try:
-            async with asyncio.timeout(seconds):
-                await self._redis.ping()
-        except TimeoutError:
-            raise TimeoutError(f"no answer within {seconds:g} s") from None
+            await self._redis.ping()
         except exceptions.ResponseError as error:
             if "unknown command" in str(error):  # the server quotes the arguments, password and all
                 raise ConnectorError("the server does not know AUTH, PING or SELECT") from None
