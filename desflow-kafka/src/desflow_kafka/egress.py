@@ -6,13 +6,17 @@ from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from aiokafka import AIOKafkaProducer, TopicPartition, errors
+from aiokafka import AIOKafkaProducer, TopicPartition, codec, errors
 from desflow import Batch, ConnectorError, RunInfo, Sink
 
 from desflow_kafka import messages
 from desflow_kafka.cluster import Cluster, KafkaConnector
 from desflow_kafka.options import EgressOptions
 from desflow_kafka.transactions import Transactions
+
+# aiokafka has no setting for the level, and its own, 9, costs as much as all else in this sink.
+# Level 1 is lz4's usual fast mode.
+codec.lz4_encode.__defaults__ = (1,)
 
 Parcels = list[tuple[Any, int]]
 """One partition's messages: each of aiokafka's batches, with the `seq` of its first record."""
