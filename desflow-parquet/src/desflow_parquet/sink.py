@@ -80,6 +80,17 @@ class ParquetEgress(Sink):
         self._path: str = self.options.default_path or self.options.path
         self._begin(RunInfo(run_id=""))
 
+    def _begin(self, run: RunInfo) -> None:
+        self._run = run
+        self._written = self._rested = False
+        self._position = 0
+        self._rows, self._due = 0, math.inf
+        """How many rows are unpublished, and by when they must be published."""
+        self._datasets: dict[tuple[str, str], Dataset] = {}
+        self._routes: dict[Any, Dataset] = {}
+        self._routed: dict[Dataset, int] = defaultdict(int)
+        """The numbered records that each dataset has been routed, skipped ones included."""
+
     def describe(self) -> str:
         name = "parquet" if self.options.path_router else f"parquet {self._path}"
         server = self._path.startswith("s3://") and store.endpoint(self.options.filesystem)
@@ -130,16 +141,6 @@ class ParquetEgress(Sink):
         if self._written:
             # A run with no rows still leaves a dataset that can be read.
             self._publish(even_empty=True)
-
-    def _begin(self, run: RunInfo) -> None:
-        self._run = run
-        self._written: bool = False
-        self._rested: bool = False
-        self._position: int = 0
-        self._rows, self._due = 0, math.inf
-        self._datasets: dict[tuple[str, str], Dataset] = {}
-        self._routes: dict[Any, Dataset] = {}
-        self._routed: dict[Dataset, int] = defaultdict(int)
 
     def _roll(self) -> None:
         if self._rows >= self.options.roll_rows or time.monotonic() >= self._due:
