@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from desflow.environment.holders import DynamicContainer as DynamicContainer
     from desflow.environment.holders import DynamicResource as DynamicResource
     from desflow.environment.holders import DynamicStore as DynamicStore
-    from desflow.environment.realtime import DynamicRealtimeEnvironment as DynamicRealtimeEnvironment
+    from desflow.environment.realtime import (
+        DynamicRealtimeEnvironment as DynamicRealtimeEnvironment,
+    )
     from desflow.flow.entity import Entity as Entity
     from desflow.flow.entity import TaskFailed as TaskFailed
     from desflow.flow.entity import Upstream as Upstream
@@ -38,7 +40,9 @@ _HOMES = {
         "connectors.local": "LocalIngress",
         "context.builder": "SimulationContext",
         "context.control": "RunControl",
-        "core.config": "BreakdownConfig CapacityConfig ContainerConfig DistributionConfig SimParameter",
+        "core.config": (
+            "BreakdownConfig CapacityConfig ContainerConfig DistributionConfig SimParameter"
+        ),
         "core.registry": "SimulationRegistry",
         "core.request": "QueueFullError",
         "core.sampler": "Sampler",
@@ -49,7 +53,7 @@ _HOMES = {
         "model.problems": "ModelError",
         "plugins": (
             "Batch Change ConnectorError DesflowError Duration Family Kind Layout Options Reader"
-            " RunInfo Seconds Sink Source flatten hookimpl"
+            " RunInfo Seconds Sink Source flatten hookimpl match_columns"
         ),
         "plugins.errors": "SimulationError",
     }.items()

@@ -36,9 +36,9 @@ def to_zone(name: str | tzinfo) -> tzinfo:
     if isinstance(name, tzinfo):
         return name
     try:
-        return ZoneInfo(name)
+        return ZoneInfo(str(name).strip())
     except (KeyError, ValueError, OSError):
-        hint = suggest(name, available_timezones())
+        hint = suggest(str(name), available_timezones())
         raise ValueError(f"unknown time zone {name!r:.80}; {hint}") from None
 
 
@@ -75,7 +75,9 @@ class Clock:
             return moment.replace(tzinfo=shown, microsecond=moment.microsecond // 1000 * 1000)
 
         try:
-            return cls(place(given[0] or timedelta()), None if given[1] is None else place(given[1]))
+            return cls(
+                place(given[0] or timedelta()), None if given[1] is None else place(given[1])
+            )
         except OverflowError:
             raise ValueError("a start time must lie between the years 1 and 9999") from None
 

@@ -11,7 +11,11 @@ class Container(Stock):
     """Gets are served strictly in order, and so are puts. Amounts move whole."""
 
     def __init__(
-        self, env: simpy.Environment, capacity: float = inf, init: float = 0, name: str = "container"
+        self,
+        env: simpy.Environment,
+        capacity: float = inf,
+        init: float = 0,
+        name: str = "container",
     ) -> None:
         if not 0 <= init <= capacity:
             raise ValueError(f"init must be from 0 to the capacity {capacity}, got {init}")

@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,10 +15,10 @@ from desflow.plugins.family import Family, Rate, Seconds
 from desflow.plugins.hooks import hookimpl
 
 
-def pick(rng_draws: Any, weights: Any) -> Any:
-    """For each uniform draw, the first index whose running share of the weights exceeds it."""
+def picker(weights: Any) -> Callable[[Any], Any]:
+    """Maps uniform draws to the first index whose running share of the weights exceeds each."""
     running = np.cumsum(weights, dtype=float)
-    return (running / running[-1]).searchsorted(rng_draws, side="right")
+    return partial((running / running[-1]).searchsorted, side="right")
 
 
 class _BuiltIn(Family):
@@ -212,11 +214,11 @@ class Empirical(_BuiltIn):
 
     def draw(self, rng: Generator, size: int) -> Any:
         if self.weights:
-            return np.array(self.values)[pick(rng.random(size), self.weights)]
+            return np.array(self.values)[picker(self.weights)(rng.random(size))]
         if self.values:
             return np.array(self.values)[rng.integers(len(self.values), size=size)]
         which, within = rng.random((size, 2)).T
-        bins, edges = pick(which, self.counts), np.array(self.edges)
+        bins, edges = picker(self.counts)(which), np.array(self.edges)
         return edges[bins] + np.diff(edges)[bins] * within
 
     def moments(self) -> tuple[float, float]:

@@ -42,6 +42,7 @@ class Kernel(simpy.RealtimeEnvironment):
         """Called whenever the consequences of a step have settled."""
         self.lifelines: list[Callable[[], object]] = []
         """While one of these is true, background timers are worth waiting for."""
+        self.halted = False
         self._special: dict[int, int] = {}
         self._cancelled = 0
 
@@ -81,9 +82,13 @@ class Kernel(simpy.RealtimeEnvironment):
                 del special[dead]
             self._cancelled = 0
 
-    def halt(self) -> None:
-        """End the run once the consequences of this step have settled."""
-        self.at(self.now, _halt, priority=HALT)
+    def halt(self, time: float | None = None) -> None:
+        """End the run at the start of an instant, or once this step's consequences have settled."""
+        self.at(self.now if time is None else time, _halt, self, HALT)
+
+    def unhandled(self, error: BaseException) -> None:
+        """An event has failed, and no process was waiting for it."""
+        raise error
 
     def has_work(self) -> bool:
         """Whether anything is left to happen, background timers aside."""
@@ -157,7 +162,8 @@ class Kernel(simpy.RealtimeEnvironment):
         return "a process"
 
 
-def _halt(_: None, now: float) -> None:
+def _halt(kernel: Kernel, now: float) -> None:
+    kernel.halted = True
     raise StopSimulation(None)
 
 
@@ -172,7 +178,7 @@ def _process(event: Any, now: float) -> None:
         event.env.schedule(event, -1)
         raise
     if not event._ok and not event.defused:
-        raise event.value
+        event.env.unhandled(event.value)
 
 
 class _AtOnce:

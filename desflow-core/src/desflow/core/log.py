@@ -40,7 +40,9 @@ class RecordLog:
         size, kinds, origin = len(items) // WIDTH, list(self._kinds), self.clock.origin
         if size and origin + items[-WIDTH] * 1000 > _YEAR_9999:
             self.items.clear()
-            raise SimulationError("the clock has passed the year 9999; give the run an earlier until")
+            raise SimulationError(
+                "the clock has passed the year 9999; give the run an earlier until"
+            )
         times, kind, key, instance, value = (
             np.fromiter(items[place::WIDTH], dtype, size)
             for place, dtype in enumerate((float, np.int64, object, np.int64, object))

@@ -123,11 +123,11 @@ class SimulationRegistry:
             raise UnknownPathError(f"no configuration at '{path}'; {suggest(path, self._configs)}")
         return self._configs[path]
 
-    def set(self, path: str, value: Any) -> None:
+    def set(self, path: str, value: Any, *, quietly: bool = False) -> None:
         """Change a value, or raise KeyError or ValueError."""
         parameter = self.get(path)
         old, new = parameter.value, parameter.convert(value)
-        if isinstance(value, float) and isinstance(new, int) and new != value:
+        if isinstance(value, float) and isinstance(new, int) and new != value and not quietly:
             logger.warning("'%s' holds whole numbers, so %s became %s.", path, value, new)
         if new == old:
             return

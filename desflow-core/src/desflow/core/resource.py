@@ -46,7 +46,7 @@ class Resource:
         check_order(queue, preempt)
         self.env, self.name, self.order = env, name, queue
         self.preempt, self.queue_limit = preempt, queue_limit
-        self.capacity = self._nominal = capacity
+        self.capacity = self.nominal = capacity
         self.in_use = 0
         self.down = False
         self.breakable = False
@@ -135,7 +135,7 @@ class Resource:
         """Growth serves waiters at once. Shrinking interrupts nobody."""
         now = self.env.now
         self._account(now)
-        self._nominal, self.capacity = capacity, 0 if self.down else capacity
+        self.nominal, self.capacity = capacity, 0 if self.down else capacity
         self._serve(now)
 
     def fail(self, evict: bool) -> None:
@@ -144,7 +144,7 @@ class Resource:
         self._account(now)
         self.down = True
         self._failures += 1
-        self.resize(self._nominal)
+        self.resize(self.nominal)
         if evict and self._holders is not None:
             for holder, hold in sorted(self._holders.items(), key=lambda h: self._asked[h[0]]):
                 self._evict(holder, hold, None, now)
@@ -152,7 +152,11 @@ class Resource:
     def repair(self) -> None:
         self._account(self.env.now)
         self.down = False
-        self.resize(self._nominal)
+        self.resize(self.nominal)
+
+    def holds(self, claimant: Any) -> bool:
+        """Whether a claimant that was granted a unit has not been evicted."""
+        return self._holders is None or claimant in self._holders
 
     def rank_line(self) -> None:
         """From now on, let waiters with `ahead` set go first."""
@@ -270,7 +274,7 @@ class _Queue(Sequence[Any]):
     def __iter__(self) -> Iterator[Any]:
         line = self._resource.line
         newest_first = self._resource.order == "lifo" and isinstance(line, OrderedDict)
-        return reversed(line) if newest_first else iter(line)
+        return iter(reversed(line) if newest_first else line)
 
     def __getitem__(self, index: Any) -> Any:
         return list(self)[index]

@@ -1,7 +1,7 @@
 """The orders in which a store keeps its items."""
 
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any, NamedTuple
@@ -79,34 +79,43 @@ class PriorityShelf:
 
 
 class IndexedShelf:
-    """Oldest first, and quick to find a Match on one of `fields`. Its items must not change."""
+    """Oldest first, and quick to find a Match on one of `fields`."""
 
-    def __init__(self, fields: list[str]) -> None:
+    def __init__(self, fields: list[str], items: Iterable[Any]) -> None:
         self._items: OrderedDict[int, Any] = OrderedDict()
         self._indexes: dict[str, dict[Any, OrderedDict[int, Any]]] = {name: {} for name in fields}
+        self._filed: dict[int, list[Any]] = {}
         self._tickets = count()
+        for item in items:
+            self.append(item)
 
     def append(self, item: Any) -> None:
         ticket = next(self._tickets)
         self._items[ticket] = item
-        for field, index in self._indexes.items():
-            index.setdefault(field_of(item, field), OrderedDict())[ticket] = item
+        self._filed[ticket] = values = [field_of(item, field) for field in self._indexes]
+        for value, index in zip(values, self._indexes.values(), strict=True):
+            if value not in index:
+                index[value] = OrderedDict()
+            index[value][ticket] = item
 
     def take(self, accepts: Filter | None) -> Any:
         candidates: dict[int, Any] = self._items
         # An item without the field must still meet the filter, which reports it.
-        if isinstance(accepts, Match) and accepts.field and NOTHING not in self._indexes[accepts.field]:
+        if (
+            isinstance(accepts, Match)
+            and accepts.field
+            and NOTHING not in self._indexes[accepts.field]
+        ):
             candidates = self._indexes[accepts.field].get(accepts.value, {})
         for ticket, item in candidates.items():
             if accepts is None or accepts(item):
-                self._remove(ticket, item)
+                self._remove(ticket)
                 return item
         return NOTHING
 
-    def _remove(self, ticket: int, item: Any) -> None:
+    def _remove(self, ticket: int) -> None:
         del self._items[ticket]
-        for field, index in self._indexes.items():
-            value = field_of(item, field)
+        for value, index in zip(self._filed.pop(ticket), self._indexes.values(), strict=True):
             del index[value][ticket]
             if not index[value]:
                 del index[value]

@@ -29,6 +29,8 @@ class Statistics:
 
     def __init__(self, env: Kernel) -> None:
         self._env = env
+        self.since = env.now
+        """The start, or the end of the warm-up once that has passed."""
         self.parts: dict[str, Measured] = {}
         """By names such as `resources.tills`."""
         self._tallies: list[Tally] = []
@@ -54,5 +56,6 @@ class Statistics:
         }
 
     def reset(self) -> None:
+        self.since = self._env.now
         for part in self.parts.values():
             part.reset(self._env.now)

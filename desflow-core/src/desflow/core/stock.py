@@ -14,6 +14,8 @@ class Stock:
     """A waiter is a task instance or a Transfer. A get sets its `item` before it goes on."""
 
     level: float
+    _last_level: float
+    _last_move: float
 
     def __init__(self, env: simpy.Environment, capacity: float, name: str) -> None:
         self.env, self.capacity, self.name = env, capacity, name

@@ -1,6 +1,7 @@
 """Everything that a plugin sees of desflow."""
 
 from desflow.plugins.batch import Batch
+from desflow.plugins.columns import match_columns
 from desflow.plugins.connector import Change, Options, RunInfo, Sink, Source
 from desflow.plugins.errors import ConnectorError, DesflowError
 from desflow.plugins.family import Family, Seconds
@@ -25,4 +26,5 @@ __all__ = [
     "Source",
     "flatten",
     "hookimpl",
+    "match_columns",
 ]

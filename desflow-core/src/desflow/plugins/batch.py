@@ -118,7 +118,9 @@ class Batch:
         """One batch from consecutive ones."""
         if len(batches) == 1:
             return batches[0]
-        columns = {name: np.concatenate([getattr(b, name) for b in batches]) for name in _COLUMNS}
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(b, name) for b in batches]) for name in _COLUMNS
+        }
         routes = None
         if any(b.routes is not None for b in batches):
             routes = np.concatenate(

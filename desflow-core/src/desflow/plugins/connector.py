@@ -62,6 +62,8 @@ class Connector:
     Options: ClassVar[Any] = Options
     """A subclass of `Options`. Positional arguments fill its fields in order."""
     options: Any
+    open_timeout: float = 10.0
+    """The seconds that `open` may take."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         names = list(self.Options.model_fields)
@@ -86,6 +88,8 @@ class Sink(Connector):
 
     telemetry: bool = True
     """Whether this sink is given telemetry records."""
+    labels: bool = False
+    """Whether it is given label records too. With `when: labels` it gets those alone."""
 
     async def open(self, run: RunInfo) -> int | None:
         """Connect, and return this sink's position in the run if it keeps one (0 at first).

@@ -20,6 +20,14 @@ class SimulationError(DesflowError, RuntimeError):
     """The model cannot go on."""
 
 
+class Failure(SimulationError):
+    """Something that a process waited for has failed. Its text is the reason."""
+
+    @property
+    def reason(self) -> str:
+        return str(self)
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the closest known one, or else all of them."""
     names = sorted(known)

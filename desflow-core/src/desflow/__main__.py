@@ -1,0 +1,3 @@
+from desflow.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The builder, a running simulation, and the controls of one."""

@@ -1,0 +1,1 @@
+"""The kernel joined to its connectors and to the wall clock."""

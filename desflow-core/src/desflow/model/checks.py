@@ -1,0 +1,153 @@
+"""From plain data to a model, with every problem found at once."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import product
+from typing import Any
+
+import simpy
+from pydantic import ValidationError
+
+from desflow.core.registry import SimulationRegistry, UnknownPathError
+from desflow.model.model import Model, signal_mapping
+from desflow.model.parameters import register
+from desflow.model.problems import Location, ModelError, Place, Problem, problems_in
+from desflow.model.tasks import expressions_in
+from desflow.model.values import Pick, makers
+
+_NAMED = ("resources", "containers", "stores", "services", "populations", "tasks", "signals")
+
+
+def build_model(data: dict[str, Any], root: Place | None = None) -> Model:
+    """The checked model, or a ModelError with a line for each problem."""
+    sections = {**data, "signals": signal_mapping(data.get("signals") or {})}
+    names = {
+        section: {*map(str, sections[section])}
+        if isinstance(sections.get(section), dict)
+        else set()
+        for section in _NAMED
+    }
+    names["stocks"] = names["stores"] | names["containers"]
+    problems: list[Problem] = []
+    try:
+        model = Model.model_validate(data, context=names)
+    except ValidationError as error:
+        problems = problems_in(error)
+        try:  # the rules between sections can still be tried on the entries that are sound
+            model = Model.model_validate(_without(data, problems), context=names)
+        except ValidationError:
+            raise ModelError.of(problems, root) from None
+    unsound = [f".{problem.location[1]}." for problem in problems if problem.location[1:]]
+    unsound += [f".{str(p.location[0])[:-1]}" for p in problems if len(p.location) == 1]
+    problems += [*_contention(model), *_lock_order(model), *_names(model), *_times(model)]
+    problems += [p for path, p in _paths(model) if not any(part in path for part in unsound)]
+    if problems:
+        raise ModelError.of(problems, root)
+    return model
+
+
+def _without(data: dict[str, Any], problems: list[Problem]) -> dict[str, Any]:
+    unsound = {tuple(map(str, problem.location[:2])) for problem in problems}
+    sound: dict[str, Any] = {}
+    for section, entries in data.items():
+        if (str(section),) in unsound:
+            continue
+        if isinstance(entries, dict):
+            entries = {k: v for k, v in entries.items() if (section, str(k)) not in unsound}
+        elif isinstance(entries, list) and section == "scenario":
+            blank = {"at": 0, "record": {}}  # which keeps the other steps at their places
+            entries = [blank if (section, str(n)) in unsound else v for n, v in enumerate(entries)]
+        elif any(location[0] == section for location in unsound if location):
+            continue
+        sound[section] = entries
+    return sound
+
+
+def _contention(model: Model) -> Iterator[Problem]:
+    for name, task in model.tasks.items():
+        at = ("tasks", name)
+        for resource in task.resource if task.priority else ():
+            if resource in model.resources and model.resources[resource].queue != "priority":
+                yield Problem((*at, "priority"), f"give the resource '{resource}' queue: priority")
+        store = model.stores.get(task.get.stock) if task.get else None
+        if task.get and task.get.filter and store and store.priority:
+            yield Problem((*at, "get", "filter"), "a priority store takes no filter")
+        store = model.stores.get(task.put.stock) if task.put else None
+        if task.put and task.put.priority and store and not store.priority:
+            yield Problem((*at, "put", "priority"), "give the store `priority: true`")
+
+
+def _lock_order(model: Model) -> Iterator[Problem]:
+    """Two tasks that each hold what the other asks for would wait for ever."""
+    held_while: dict[tuple[str, str], str] = {}
+    for name, task in model.tasks.items():
+        for place, first in enumerate(task.resource):
+            for second in task.resource[place + 1 :]:
+                held_while.setdefault((first, second), name)
+        for follower in filter(model.tasks.__contains__, task.heirs):
+            for first, second in product(task.keep, model.tasks[follower].resource):
+                if second not in task.keep:
+                    held_while.setdefault((first, second), follower)
+    for (first, second), name in held_while.items():
+        if first < second and (other := held_while.get((second, first))):
+            yield Problem(
+                ("tasks", other, "resource"),
+                f"'{other}' holds {second} while it asks for {first}, and '{name}' does the"
+                " opposite, so they can block each other for ever; take them in one order",
+            )
+
+
+def _names(model: Model) -> Iterator[Problem]:
+    for name in model.stores.keys() & model.containers.keys():
+        yield Problem(("stores", name), "a store and a container cannot share a name")
+    for name, task in model.tasks.items():
+        if task.spawn and task.spawn.task in model.arrivals:
+            yield Problem(
+                ("tasks", name, "spawn"),
+                f"the task '{task.spawn.task}' shares its name with an arrival, so their entities"
+                " would share keys; rename one",
+            )
+    picks = {
+        name: [maker.population for _, maker in makers(each.fields) if isinstance(maker, Pick)]
+        for name, each in model.populations.items()
+    }
+    try:
+        TopologicalSorter(picks).prepare()
+    except CycleError as error:
+        circle = error.args[1]
+        yield Problem(("populations", circle[0]), f"picks go in a circle: {' > '.join(circle)}")
+
+
+def _times(model: Model) -> Iterator[Problem]:
+    simulation, until = model.simulation, model.run.until
+    if until is not None and until <= simulation.initial_time:
+        yield Problem(
+            ("run", "until"), f"until must be after the start, {simulation.initial_time:g}"
+        )
+    places: list[Location] = [("sink",)] * bool(model.sink)
+    places += [("egress", index) for index in range(len(model.egress))]
+    for at, entry in zip(places, model.sinks, strict=True):
+        if entry.when in ("history", "live") and simulation.go_live_at is None:
+            yield Problem((*at, "when"), f"when: {entry.when} needs simulation.go_live_at")
+
+
+def _paths(model: Model) -> Iterator[tuple[str, Problem]]:
+    """Try the registry paths that the model names, and play the scenario, on a scratch registry."""
+    registry = SimulationRegistry(simpy.Environment())
+    register(model, registry)
+    sections = ("arrivals", "tasks", "scenario", "run")
+    for at, expression in expressions_in({name: getattr(model, name) for name in sections}):
+        for path in expression.paths:
+            try:
+                registry.get(path)
+            except UnknownPathError as error:
+                yield path, Problem(at, str(error))
+    for index, step in sorted(enumerate(model.scenario), key=lambda pair: pair[1].at):
+        # Processes make actors, so their paths are checked when the step is due.
+        if step.path and not step.path.startswith(f"{model.simulation.sim_id}.actors."):
+            try:
+                registry.set(step.path, step.value, quietly=True)
+            except UnknownPathError as error:
+                yield step.path, Problem(("scenario", index, "path"), str(error))
+            except ValueError as error:
+                yield step.path, Problem(("scenario", index, "value"), str(error))
