@@ -253,9 +253,10 @@ class Simulation:
                 "No random_seed was given, so this run uses %d. %s to repeat it.", self.seed, hint
             )
         try:
-            self.flow.start_processes()
             for hook in self.model.run.before if self._own_sinks else ():
                 hook()
+            with self.env.as_current():
+                self.flow.start_processes()
             self.env.open()
         except BaseException:
             self._cleanup.close()

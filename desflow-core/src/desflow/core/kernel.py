@@ -8,7 +8,9 @@ recurses, and no holder calls out while it is changing.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from heapq import heapify, heappop, heappush
 from itertools import repeat
 from math import inf
@@ -24,6 +26,11 @@ Action = Callable[[Any, float], object]
 HALT, ROSTER, SCENARIO, LIVE = -5, -4, -3, -2
 
 _CANCELLED, _BACKGROUND, _OBSERVER = range(3)
+
+
+_current: "ContextVar[Kernel | None]" = ContextVar("kernel", default=None)
+current = _current.get
+"""The kernel whose model is running on this thread, or None."""
 
 
 class Kernel(simpy.RealtimeEnvironment):
@@ -45,6 +52,14 @@ class Kernel(simpy.RealtimeEnvironment):
         self.halted = False
         self._special: dict[int, int] = {}
         self._cancelled = 0
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
 
     def set_factor(self, factor: float) -> None:
         self._factor = factor

@@ -199,7 +199,7 @@ class DynamicRealtimeEnvironment(Kernel):
             raise ValueError(f"until ({end}) must be greater than the current simulation time")
         self.open()
         try:
-            with self.driver.stopping_on_signals():
+            with self.as_current(), self.driver.stopping_on_signals():
                 self.driver.run(end)
         except StopSimulation as stop:
             return stop.args[0]
@@ -218,10 +218,11 @@ class DynamicRealtimeEnvironment(Kernel):
     def step(self) -> None:
         """Run the next event, once it is due, and its immediate consequences."""
         self.open()
-        if self.peek() == inf or not self.driver.run(inf, one_step=True):
-            raise EmptySchedule
-        while self.ready:
-            self.driver.run(inf, one_step=True)
+        with self.as_current():
+            if self.peek() == inf or not self.driver.run(inf, one_step=True):
+                raise EmptySchedule
+            while self.ready:
+                self.driver.run(inf, one_step=True)
 
     def teardown(self) -> None:
         """Publish the closing statistics, deliver every record, and close the connectors.
