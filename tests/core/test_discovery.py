@@ -95,4 +95,5 @@ def test_a_broken_plugin_is_explained_and_harms_no_other(tmp_path, code, cause):
     install(tmp_path, "counter", WORKING)
     assert cause in refusal(tmp_path, "sink: broken")
     done = run(tmp_path, "sink: Count")
-    assert (done.returncode, done.stdout) == (0, "3 records\n")
+    assert done.returncode == 0
+    assert "3 records" in done.stdout

@@ -62,7 +62,7 @@ class Crashes(Contract):
         ]
         blueprint = shop(
             300,
-            simulation={"logical_start_time": f"-{HISTORY}s", "go_live_at": "now"},
+            simulation={"factor": 0, "logical_start_time": f"-{HISTORY}s", "go_live_at": "now"},
             processes=["!python beacon.beacon"],
             egress=[self.egress()],
             ingress=[
