@@ -24,7 +24,7 @@ from desflow_parquet.tables import Columns, Frame
 
 logger = logging.getLogger("desflow")
 
-ROW_GROUP_BYTES = 12_000_000
+ROW_GROUP_BYTES = 8_000_000
 _ROW_BYTES = 80
 _MOST_OPEN = 16
 _MOST_BATCHES = 64
