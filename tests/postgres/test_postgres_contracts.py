@@ -33,3 +33,17 @@ class TestSourceOutages(OnPostgres, SourceOutages):
 
 class TestCrashes(OnPostgres, Crashes):
     pass
+
+
+class TestCrashesWithRejects(OnPostgres, Crashes):
+    """Each record is either in the table or in the file, and only once."""
+
+    def egress(self):
+        columns = dict.fromkeys(["key", "task", "status", "text", "timestamp"], "text")
+        columns |= dict.fromkeys(["sim_ts", "instance", "amount"], "numeric")
+        columns["seq"] = "bigint CHECK (seq % 500 > 0)"
+        tables = {self.name: {"columns": columns}}
+        return super().egress() | {"tables": tables, "rejects": "rejects.jsonl"}
+
+    def stored(self):
+        return super().stored() + [reject["record"] for reject in self.rejects()]

@@ -15,11 +15,15 @@ def _programs():
 
 
 class Postgres(Server):
-    """What it confirmed survives `kill`, though not a power cut: it never waits for the disk."""
+    """What it confirmed survives `kill`. Only with `fsync` does it wait for the disk."""
 
     default_port = 5432
     stop_signal = signal.SIGINT  # SIGTERM would wait for the clients to leave
     user = None if os.geteuid() else "postgres"
+
+    def __init__(self, port=None, fsync=False):
+        super().__init__(port)
+        self.fsync = fsync
 
     @property
     def url(self):
@@ -37,7 +41,7 @@ class Postgres(Server):
     def command(self):
         return [
             *(self.programs / "postgres", "-D", "data", "-h", HOST, "-p", self.port),
-            *("-c", "unix_socket_directories=", "-c", "fsync=off", "-c", "timezone=UTC"),
+            *("-c", "unix_socket_directories=", "-c", f"fsync={self.fsync}", "-c", "timezone=UTC"),
             *("-c", "dynamic_shared_memory_type=mmap"),  # so that `kill` leaves nothing behind
         ]
 
