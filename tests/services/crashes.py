@@ -9,6 +9,7 @@ import subprocess
 import time
 
 import pytest
+import yaml
 from desflow.testing import Contract, comparable
 
 from services.runs import LANE, LANES, RATE, desflow, json_lines, running, shop
@@ -16,6 +17,7 @@ from services.runs import LANE, LANES, RATE, desflow, json_lines, running, shop
 KILLS = int(os.environ.get("DESFLOW_KILLS", "4"))
 SEED = int(os.environ.get("DESFLOW_SEED", "1"))
 HISTORY, LIVE = 20, 6
+CHANGES = [(RATE, 200 + 2 * n) if n % 2 else (LANE, 1 + n // 2 % 2) for n in range(99)]
 TICKS = 10
 """How often in a simulated second the run says where it is, so that a kill can be aimed."""
 BEACON = f"""
@@ -53,20 +55,20 @@ class Crashes(Contract):
             assert {record["task"] for record in replayed} > {"pack", LANES[0]}, "never steered"
             assert [record["seq"] for record in replayed] == list(range(len(replayed)))
             assert comparable(self.stored()) == replayed
+            steps = yaml.safe_load(desflow(self.folder, "replay", "latest", "--scenario"))
+            landed = [(step["path"], step["value"]) for step in steps["scenario"]]
+            assert landed == CHANGES[: len(landed)], "a change was lost or repeated"
 
     def crash_one_run(self, rng, most):
         """Take one run to its end, and return how often it was killed on the way."""
         (self.folder / "beacon.py").write_text(BEACON)
-        changes = [
-            (LANE, n // 2 % 3) if n % 2 else (RATE, rng.uniform(200, 400)) for n in range(99)
-        ]
         blueprint = shop(
             300,
             simulation={"factor": 0, "logical_start_time": f"-{HISTORY}s", "go_live_at": "now"},
             processes=["!python beacon.beacon"],
             egress=[self.egress()],
             ingress=[
-                {"source": "local", "schedule": [[n / 20, *c] for n, c in enumerate(changes)]}
+                {"source": "local", "schedule": [[n / 20, *c] for n, c in enumerate(CHANGES)]}
             ],
             run={"until": HISTORY + LIVE},
         )

@@ -7,6 +7,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import support
+
 DESFLOW = str(Path(sys.executable).with_name("desflow"))
 LANES = ("north", "south", "west")
 LANE = "shop.variables.lane"
@@ -37,8 +39,7 @@ def json_lines(text):
 
 def desflow(folder, *arguments, env=None):
     """What a command that must succeed prints."""
-    command = [DESFLOW, *arguments]
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    done = support.desflow(*arguments, cwd=folder, env=env)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
