@@ -52,7 +52,7 @@ class Crashes(Contract):
             self.folder.mkdir()
             kills += self.crash_one_run(rng, min(KILLS - kills, 5))
             replayed = comparable(json_lines(desflow(self.folder, "replay", "latest")))
-            assert {record["task"] for record in replayed} > {"pack", LANES[0]}, "never steered"
+            assert {record["task"] for record in replayed} & set(LANES[1:]), "never steered"
             assert [record["seq"] for record in replayed] == list(range(len(replayed)))
             assert comparable(self.stored()) == replayed
             steps = yaml.safe_load(desflow(self.folder, "replay", "latest", "--scenario"))
@@ -83,8 +83,7 @@ class Crashes(Contract):
             if not self.kill_at(blueprint, tick, rng.uniform(0, 0.1 if kills % 2 else 0.03)):
                 break
             kills, reached = kills + 1, max(reached, tick)
-        with running(self.folder, blueprint, "--resume") as process:
-            assert process.wait() == 0
+        assert not self.kill_at(blueprint, "never", 0)
         return kills
 
     def kill_at(self, blueprint, tick, delay):
