@@ -21,7 +21,7 @@ def test_a_week_in_parquet_then_live_and_steered(kafka, tmp_path):
         process.terminate()
         assert process.wait() == 0
     history = duckdb.read_parquet(str(tmp_path / "lake/parcels/**/*.parquet"))
-    count, last, latest = history.aggregate("count(*), max(seq), max(sim_ts)").fetchone()
+    [(count, last, latest)] = history.aggregate("count(*), max(seq), max(sim_ts)").fetchall()
     live = sorted((record["seq"], record["sim_ts"]) for record in kafka.records("parcels"))
     assert count == last + 1 > 200_000
     assert [seq for seq, _ in live] == list(range(count, count + len(live)))
