@@ -28,12 +28,13 @@ class Request(simpy.Event):
         if resource.queue_limit is not None and resource.full:
             self._open = False
             self.fail(QueueFullError(f"the queue of '{resource.name}' is full"))
-        else:
-            resource.ask(self, env.now, Request._granted)
+        elif not resource.ask(self, env.now, Request._granted):
+            self._granted(env.now)
 
     def _granted(self, now: float) -> None:
-        self.usage_since = now
-        self.succeed()
+        if self.usage_since is None:
+            self.usage_since = now
+            self.succeed()
 
     @property
     def key(self) -> str | None:

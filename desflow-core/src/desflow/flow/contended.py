@@ -1,6 +1,7 @@
 """A task whose instances can be turned away, give up, fail or be interrupted."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,8 @@ class ContendedTask(Task):
     def __init__(self, name: str, spec: tasks.Task, flow: "Flow") -> None:
         super().__init__(name, spec, flow)
         self.live: dict[Job, None] = {}
+        self.revoked: Counter[tuple[Job, Resource]] = Counter()
+        """Grants that an interrupt has overtaken, and that are to be ignored when they come."""
         self.resources = tuple(flow.resources[each] for each in spec.resource)
         self.keep = tuple(flow.resources[each] for each in spec.keep)
         self._env, self._status_kind = flow.env, flow.kind(Kind("event", name))
@@ -204,7 +207,10 @@ class ContendedTask(Task):
             self._env.cancel(job.service[1])
             job.service = None
         elif not job.awaited.withdraw(job, now):
-            return False
+            if not isinstance(job.awaited, Resource):
+                return False
+            self.revoked[job, job.awaited] += 1
+            job.awaited.give_back(job, now)
         elif job.first_wait is not None and job.stopped is None:  # it was waiting to put
             job.left = 0.0
         if job.first_wait is not None and job.stopped is None:

@@ -26,7 +26,7 @@ def priority_phase(task: "ContendedTask", then: Action) -> Action:
 
 
 def take_phase(task: "ContendedTask", resource: Resource, then: Action) -> Action:
-    limited = resource.queue_limit is not None
+    limited, revoked = resource.queue_limit is not None, task.revoked
 
     def take(job: Job, now: float) -> None:
         if resource in job.held:
@@ -36,12 +36,18 @@ def take_phase(task: "ContendedTask", resource: Resource, then: Action) -> Actio
         else:
             if job.ahead:
                 resource.rank_line()
+            job.awaited = resource
             if resource.ask(job, now, taken):
                 task.park(job, now, resource)
 
     def taken(job: Job, now: float) -> None:
-        job.held += (resource,)
-        then(job, now)
+        if revoked and (job, resource) in revoked:
+            revoked[job, resource] -= 1
+            if not revoked[job, resource]:
+                del revoked[job, resource]
+        else:
+            job.held += (resource,)
+            then(job, now)
 
     return take
 

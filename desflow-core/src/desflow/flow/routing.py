@@ -1,32 +1,56 @@
 """What follows a task's success: signal, interrupt, spawn, set, and the way to the next task."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from desflow.core.distributions import picker
 from desflow.core.kernel import Action
 from desflow.flow.fields import compile_fields
 from desflow.flow.job import Job
+from desflow.flow.timetable import stop_run
 
 if TYPE_CHECKING:
     from desflow.flow.task import Task
 
+Defer = Callable[[tuple[Job, Action]], None]
+
 
 def onward(task: "Task", end: Action | None) -> Any:
     """One action for it all. If there is nothing but the end of the flow, that is `end`."""
-    effects = [make(task) for make in (_signal, _interrupt, _spawn, _set)]
-    steps = [effect for effect in effects if effect]
-    if not steps and task.spec.next is None:
+    news = [step for step in (_signal(task), _test_stop(task)) if step]
+    deeds = [step for step in (_interrupt(task), _spawn(task), _set(task)) if step]
+    if not (news or deeds) and task.spec.next is None:
         return end
-    go = _route(task, end or _end)
-    if not steps:
-        return go
+    ready = task.flow.env.ready
+    if not deeds:
+        # With no service the stack has not unwound since the task before, so unwind it here.
+        go = _route(task, end or _end, None if task.spec.service else ready.appendleft)
+        if not news:
+            return go
+    else:
+        deeds.append(_route(task, end or _end, ready.append))
+
+        def go(job: Job, now: float) -> None:
+            earlier = len(ready)
+            for step in deeds:
+                step(job, now)
+            ready.rotate(len(ready) - earlier)  # these come before whoever was woken or served
 
     def follow(job: Job, now: float) -> None:
-        for step in steps:
+        for step in news:
             step(job, now)
         go(job, now)
 
-    return follow
+    return follow if news else go
+
+
+def _test_stop(task: "Task") -> Action | None:
+    """A stop that a success brings about comes before the work that the success makes room for."""
+    stop, flow = task.flow.model.run.stop, task.flow
+    if stop is None or stop.condition is None or stop.condition.uses & {"users", "queue"}:
+        return None  # a unit that is changing hands would read as free
+    holds = flow.compile(stop.condition, ("run", "stop", "condition"))
+    return lambda job, now: holds(None, now) and stop_run(flow.env)
 
 
 def _end(job: Job, now: float) -> None:
@@ -76,11 +100,11 @@ def _set(task: "Task") -> Action | None:
     return lambda job, now: job.attrs.update(make(job, now))
 
 
-def _route(task: "Task", end: Action) -> Action:
+def _route(task: "Task", end: Action, defer: Defer | None) -> Action:
     route, flow = task.spec.next, task.flow
     if route is None:
         return end
-    ways = {name: _way(task, name) for name in route.targets}
+    ways = {name: _way(flow.tasks[name].begin, defer) for name in route.targets}
     if route.weights:
         pick, targets = picker(list(route.weights.values())), [ways[name] for name in route.weights]
         draw = flow.sampler.stream(
@@ -103,10 +127,5 @@ def _route(task: "Task", end: Action) -> Action:
     return choose if rules else default
 
 
-def _way(task: "Task", name: str) -> Action:
-    begin = task.flow.tasks[name].begin
-    if task.spec.service:
-        return begin
-    # With no service the stack has not unwound since the task before, so unwind it here.
-    first = task.flow.env.ready.appendleft
-    return lambda job, now: first((job, begin))
+def _way(begin: Action, defer: Defer | None) -> Action:
+    return begin if defer is None else lambda job, now: defer((job, begin))

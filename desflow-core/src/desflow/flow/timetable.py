@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from simpy.events import URGENT
+from simpy.events import NORMAL, URGENT
 
-from desflow.core.kernel import HALT, SCENARIO
+from desflow.core.kernel import HALT, SCENARIO, Kernel
 from desflow.flow.signals import Condition
 from desflow.plugins import Kind
 from desflow.plugins.records import capture
@@ -74,7 +74,9 @@ def run_scenario(flow: "Flow") -> None:
     for index, step in enumerate(flow.model.scenario):
         at = ("scenario", index, "interrupt")
         interrupt = step.interrupt and flow.interrupter(step.interrupt, at)
-        flow.env.at(flow.start + step.at, partial(take, index, interrupt), priority=SCENARIO)
+        # A step at the start comes before any timer, but after the first gaps have been drawn.
+        priority = SCENARIO if step.at else NORMAL
+        flow.env.at(flow.start + step.at, partial(take, index, interrupt), priority=priority)
 
 
 def run_telemetry(flow: "Flow", interval: float, function: Callable[[Any], object]) -> None:
@@ -104,7 +106,18 @@ def plan_ending(flow: "Flow") -> None:
     elif run.until is not None:
         env.halt(run.until)
     if run.stop and run.stop.signal:
-        flow.signals[run.stop.signal].listen(lambda *_: env.halt())
+        flow.signals[run.stop.signal].listen(lambda *_: stop_run(env))
     elif run.stop and run.stop.condition:
         condition = Condition(flow, run.stop.condition, ("run", "stop", "condition"))
-        condition.listen(None, lambda *_: env.halt())
+        condition.listen(None, lambda *_: stop_run(env))
+
+
+def stop_run(env: Kernel) -> None:
+    """End the run after the consequences that are under way, but before any of theirs."""
+
+    def stop(_: None, now: float) -> None:
+        env.ready.clear()
+        env.watchers.clear()
+        env.halt()
+
+    env.ready.append((None, stop))

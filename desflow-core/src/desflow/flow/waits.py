@@ -105,7 +105,11 @@ class _Waiting:
     def _end(self, then: Action) -> None:
         self.withdraw(self._job, self._env.now)
         self._job.waited = self._outcomes
-        self._env.ready.append((self._job, then))
+        self._env.ready.append(((self._job, then), self._pass_on))
+
+    def _pass_on(self, consequence: tuple[Job, Action], now: float) -> None:
+        """Whoever gets a unit that the same step freed goes first."""
+        self._env.ready.append(consequence)
 
     def withdraw(self, job: Job, now: float) -> bool:
         if self._over:
@@ -140,4 +144,12 @@ class _Child:
         if status is None:
             self._hear(True, job.payload)
         else:
-            self._hear(False, status.get("reason", status["status"]))
+            self._hear(False, _reason(status))
+
+
+def _reason(status: Status) -> str:
+    if status["status"] == "preempted":
+        return f"interrupted: preempted on {status['resource']}"
+    if status["status"] == "interrupted":
+        return f"interrupted: {status['cause']}"
+    return str(status.get("reason", status["status"]))
