@@ -36,18 +36,8 @@ def test_files_roll_by_rows_and_their_names_keep_the_order(tmp_path):
 
 def test_files_roll_while_nothing_is_written(tmp_path):
     deliver(sink := ParquetEgress(tmp_path, roll_every="200 ms"), events(0, 3), close=False)
-    asyncio.run(sink.idle())
-    asyncio.run(sink.write(events(3, 4)))
-    wait_until(lambda: asyncio.run(sink.idle()) or len(files(tmp_path)) == 2, "the second file")
-    assert column(tmp_path, "seq") == [0, 1, 2, 3]
-
-
-def test_only_the_first_lull_publishes_early(tmp_path):
-    deliver(sink := ParquetEgress(tmp_path, roll_every="1h"), close=False)
-    for seq in range(3):
-        asyncio.run(sink.write(events(seq, seq + 1)))
-        asyncio.run(sink.idle())
-    assert column(tmp_path, "seq") == [0]
+    wait_until(lambda: asyncio.run(sink.idle()) or files(tmp_path), "the file")
+    assert column(tmp_path, "seq") == [0, 1, 2]
 
 
 def test_readers_do_not_see_an_unfinished_file(tmp_path):

@@ -31,6 +31,7 @@ WIDENINGS = {
     "large floats": ([1, 1e300], [1.0, 1e300]),
     "text that looks typed": (["2026-01-01", "007"], ["2026-01-01", "007"]),
     "lists": ([[], [None], [1], [2.5]], [[], [None], [1.0], [2.5]]),
+    "lists of nulls": ([[None, None], [None, None]], [[None, None], [None, None]]),
     "a late field": ([{"a": 1}, {"b": "x"}], [{"a": 1, "b": None}, {"a": None, "b": "x"}]),
     "only empty mappings": ([{}, None, {}], ["{}", None, "{}"]),
     "an empty mapping first": ([{}, None, {"a": 1}], [{"a": None}, None, {"a": 1}]),

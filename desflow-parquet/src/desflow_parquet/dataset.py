@@ -26,7 +26,7 @@ logger = logging.getLogger("desflow")
 
 ROW_GROUP_BYTES = 8_000_000
 _ROW_BYTES = 80
-_MOST_OPEN = 16
+_MOST_OPEN = 8
 _MOST_BATCHES = 64
 
 

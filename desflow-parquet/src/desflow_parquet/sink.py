@@ -82,7 +82,7 @@ class ParquetEgress(Sink):
 
     def _begin(self, run: RunInfo) -> None:
         self._run = run
-        self._written = self._rested = False
+        self._written = False
         self._position = 0
         self._rows, self._due = 0, math.inf
         """How many rows are unpublished, and by when they must be published."""
@@ -129,12 +129,11 @@ class ParquetEgress(Sink):
         if sum(dataset.weight for dataset in self._datasets.values()) >= ROW_GROUP_BYTES:
             for dataset in self._datasets.values():
                 dataset.spill()
+            # Otherwise Arrow keeps the peak of each sink's thread for good.
+            pa.default_memory_pool().release_unused()
         self._roll()
 
     async def idle(self) -> None:
-        # The first lull is often the end of a backfill, whose rows need not wait.
-        if self._rows and not self._rested:
-            self._rested, self._due = True, 0
         self._roll()
 
     async def close(self) -> None:

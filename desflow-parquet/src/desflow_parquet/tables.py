@@ -119,6 +119,7 @@ class Frame:
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
                 pyarrow.json.ParseOptions(pa.schema(types), unexpected_field_behavior="error"),
             )
+            table.validate()  # older versions miscount the items of a list of nulls
         except pa.ArrowInvalid:
             return None
         arrays = [column.chunk(0) for column in table.columns]

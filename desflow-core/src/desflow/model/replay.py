@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal
 
-from desflow.model.base import Section
 from pydantic import Field, PlainValidator, WithJsonSchema
+
+from desflow.model.base import Section
 
 Rows = Iterable[Mapping[str, Any]]
 
