@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from desflow.cli import catalogue, running, studies
+from desflow.cli import analysis, catalogue, running, studies
 
 app = typer.Typer(
     add_completion=False,
@@ -20,7 +20,7 @@ app = typer.Typer(
 )
 _PANELS: dict[str, list[Any]] = {
     "Run": [running.run, catalogue.check, running.runs, running.replay],
-    "Study": studies.COMMANDS,
+    "Study": [*studies.COMMANDS, *analysis.COMMANDS],
     "Look up": [catalogue.examples, catalogue.plugins, catalogue.schema],
 }
 for panel, commands in _PANELS.items():

@@ -1,0 +1,88 @@
+"""The commands that answer without running: `explain` and `fit`."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from desflow.cli.display import print_table
+from desflow.cli.running import AsJson
+
+if TYPE_CHECKING:
+    from desflow.study.fit import Fit
+
+_BAR = 50
+
+Mark = StrEnum("Mark", {"point": ".", "comma": ","})
+Totals = StrEnum("Totals", ["skip", "keep"])
+OnInvalid = StrEnum("OnInvalid", ["error", "skip"])
+
+
+def fit(
+    file: Annotated[Path, Argument(help="A CSV or Parquet file.", show_default=False)],
+    column: Annotated[str, Option(metavar="NAME", help="The column that holds the times.")],
+    unit: Annotated[
+        str | None, Option(metavar="ms|s|min|h|d", help="What bare numbers count. Default: s")
+    ] = None,
+    decimal: Annotated[Mark | None, Option(help="The decimal mark, where it is in doubt.")] = None,
+    encoding: Annotated[str | None, Option(help="The file's encoding. Default: utf-8")] = None,
+    totals: Annotated[Totals | None, Option(help="What to do with rows such as Total.")] = None,
+    on_invalid: Annotated[
+        OnInvalid, Option(help="What to do with a cell that is no time.")
+    ] = OnInvalid.error,
+    as_json: AsJson = False,
+) -> None:
+    """Rank the distribution families on measured times, and print a line for a blueprint."""
+    from desflow.study.fit import FitError
+    from desflow.study.fit import fit as fit_column
+
+    def reword(record: logging.LogRecord) -> bool:
+        record.msg, record.args = _with_flags(record.getMessage()), None
+        return True
+
+    logging.getLogger("desflow").addFilter(reword)
+    choices = {"decimal": decimal, "totals": totals, "on_invalid": on_invalid}
+    chosen: dict[str, Any] = {key: each.value for key, each in choices.items() if each}
+    try:
+        found = fit_column(file, column, unit=unit, encoding=encoding, **chosen)
+    except FitError as error:
+        raise FitError(_with_flags(str(error))) from None
+    if as_json:
+        print(json.dumps(found.as_dict(), indent=2))
+    else:
+        _print_fit(found)
+
+
+def _with_flags(message: str) -> str:
+    """The reader's advice names a blueprint's keys, which are options here."""
+    keys = r"(?<=\s)(decimal|encoding|totals|unit|on_invalid): "
+    message = message.replace("set the unit to", "set --unit to")
+    return re.sub(keys, lambda key: f"--{key[1].replace('_', '-')} ", message)
+
+
+def _print_fit(found: "Fit") -> None:
+    print(
+        f"{found.count:,} times from {found.min:,.6g} s to {found.max:,.6g} s,"
+        f" mean {found.mean:,.6g} s, std {found.std:,.6g} s\n"
+    )
+    if found.ranking:
+        rows = ([c.bic, c.distance, c.mean, c.std, c.text] for c in found.ranking)
+        print_table(["BIC", "distance", "mean", "std", "family"], rows, sys.stdout)
+        print(f"\n█ measured   ● {found.ranking[0].dist}")
+        scale = _BAR / max(max(each.measured, each.expected) for each in found.histogram)
+        spans = [f"{each.low:,.8g} – {each.high:,.8g} s" for each in found.histogram]
+        for span, each in zip(spans, found.histogram, strict=True):
+            bar = list(("█" * round(each.measured * scale)).ljust(_BAR + 1))
+            bar[max(0, round(each.expected * scale) - 1)] = "●"
+            print(f"{span:>{max(map(len, spans))}} │{''.join(bar)}{each.measured:,}")
+        print()
+    print(f"Paste under `services:`\n  {found.line}")
+
+
+COMMANDS: list[Callable[..., Any]] = [fit]
