@@ -15,6 +15,7 @@ from desflow.model.connections import Batching, Egress, Ingress
 from desflow.model.model import Model, Process, Signal, Stats, Step, Telemetry, signal_mapping
 from desflow.model.parts import Arrival, Container, Population, Resource, Simulation, Store
 from desflow.model.problems import Location, ModelError, Place, Problem, problems_in
+from desflow.model.studies import Experiment, Measure
 from desflow.model.tasks import Task
 from desflow.plugins import Sink, Source
 
@@ -234,6 +235,19 @@ class ModelBuilder:
     def with_stats(self, level: str = "basic", interval: Time = 10) -> Self:
         entry = {"level": level, "interval": interval}
         self.data["stats"] = _checked(("stats",), Stats.model_validate, entry)
+        return self
+
+    # Studies
+
+    def with_measures(self, **measures: Mapping[str, Any]) -> Self:
+        """Each measure by its name, with the keys that a blueprint gives one."""
+        for name, entry in measures.items():
+            self._add("measures", name, Measure.model_validate, dict(entry))
+        return self
+
+    def with_experiment(self, **keys: Any) -> Self:
+        """`keys` are those of a blueprint's `experiment` section."""
+        self.data["experiment"] = _checked(("experiment",), Experiment.model_validate, keys)
         return self
 
 

@@ -17,6 +17,7 @@ from desflow.model.base import (
 from desflow.model.connections import Batching, Egress, Ingress
 from desflow.model.expressions import WORLD, Expression
 from desflow.model.parts import Arrival, Container, Population, Resource, Simulation, Store
+from desflow.model.studies import Experiment, Measure, MeasureName
 from desflow.model.tasks import SCALAR, Interrupt, Interval, Publishable, Task, reading
 from desflow.plugins import Duration
 
@@ -122,8 +123,8 @@ class Model(Section):
     batching: Batching = Field(default_factory=Batching.model_construct)
     stats: Stats | None = None
     run: Run = Field(default_factory=Run.model_construct)
-    experiment: dict[str, Any] | None = Field(None, description="For `desflow experiment`.")
-    measures: dict[str, Any] | None = Field(None, description="Further measures for studies.")
+    experiment: Experiment | None = Field(None, description="For `desflow experiment`.")
+    measures: dict[MeasureName, Measure] = Field({}, description="Further measures for studies.")
 
     @property
     def sinks(self) -> list[Egress]:

@@ -1,0 +1,28 @@
+"""Answering questions with a model: replications, experiments, copies, `explain` and `fit`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from desflow.study.copies import Copy as Copy
+    from desflow.study.copies import run_copies as run_copies
+    from desflow.study.estimates import Estimate as Estimate
+    from desflow.study.replications import Replications as Replications
+    from desflow.study.replications import replicate as replicate
+
+# Each name is imported when it is first used, so that a study loads only what it needs.
+_HOMES = {
+    "Copy": "copies",
+    "run_copies": "copies",
+    "Estimate": "estimates",
+    "Replications": "replications",
+    "replicate": "replications",
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'desflow.study' has no attribute '{name}'")
+        return getattr(import_module(f"desflow.study.{_HOMES[name]}"), name)
