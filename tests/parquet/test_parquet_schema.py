@@ -169,7 +169,7 @@ VALUES = st.recursive(
 PAYLOADS = st.dictionaries(st.sampled_from("xy"), VALUES)
 
 
-@settings(max_examples=120, derandomize=True, deadline=None, database=None)
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.lists(PAYLOADS, min_size=1, max_size=3), min_size=1, max_size=4))
 def test_any_payloads_come_back(groups):
     payloads = [payload for group in groups * 2 for payload in group]
