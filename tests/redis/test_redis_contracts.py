@@ -1,10 +1,11 @@
 import json
 
 import pytest
-from desflow.testing import ResumableSourceContract, ServerSinkContract, SourceContract
+from desflow.testing import ResumableSourceContract, ServerSinkContract, SourceContract, comparable
 from desflow_redis import RedisEgress, RedisIngress
 from services.crashes import Crashes
 from services.outages import SinkOutages, SourceOutages
+from services.runs import desflow
 
 
 class OnRedis:
@@ -67,7 +68,15 @@ class TestStream(OnStream, ResumableSourceContract):
 
 
 class TestSinkOutages(OnRedis, SinkOutages):
-    pass
+    def test_a_server_that_forgets_fails_the_run_and_resume_refills_it(self):
+        with self.live(egress=[self.egress()]):
+            self.wait_for(self.stored, "the first records")
+            self.server.cli("DEL", self.name, f"{self.name}:positions")
+            assert self.process.wait(60) != 0
+        assert "--resume" in self.errors()
+        until = str(self.produced()[-1]["sim_ts"] + 1)
+        desflow(self.folder, "run", "model.yaml", "--resume", "--until", until)
+        assert comparable(self.stored()) == comparable(self.produced())
 
 
 class TestChannelOutages(OnChannel, SourceOutages):

@@ -9,7 +9,7 @@ import pytest
 from services.kafka import Kafka
 from services.postgres import Postgres
 from services.redis import Redis
-from services.server import HOST, listening
+from services.server import HOST, in_use
 
 # The servers lead sessions of their own, so they would outlive a closed terminal.
 for number in (signal.SIGTERM, signal.SIGHUP):
@@ -18,7 +18,7 @@ for number in (signal.SIGTERM, signal.SIGHUP):
 with suppress(KeyboardInterrupt), ExitStack() as servers:
     for kind in (Redis, Postgres, Kafka):
         name, port = kind.__name__, kind.default_port
-        if listening(port):
+        if in_use(port):
             print(f"{name}: not started, because {HOST}:{port} is in use", flush=True)
             continue
         try:

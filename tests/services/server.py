@@ -21,6 +21,12 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def in_use(port):
+    with suppress(OSError), socket.create_server((HOST, port)):
+        return False
+    return True
+
+
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
@@ -121,7 +127,7 @@ class Server:
         if self.running:
             return
         name, log = type(self).__name__, self.folder / "server.log"
-        if listening(self.port):
+        if in_use(self.port):
             raise RuntimeError(f"{name} cannot start: port {self.port} is in use")
         with log.open("ab") as output:
             self.process = subprocess.Popen(
