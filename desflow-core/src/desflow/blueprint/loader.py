@@ -10,6 +10,7 @@ from desflow.blueprint.scalars import Variables, import_object, typed
 from desflow.model.problems import ModelError, Place
 
 MOST_BYTES, MOST_LEVELS, MOST_NODES = 10_000_000, 100, 1_000_000
+_TOO_DEEP = f"a blueprint may nest at most {MOST_LEVELS} levels"
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TEXT_TAGS = ("tag:yaml.org,2002:str", "!")
 
@@ -136,7 +137,7 @@ class _Reader:
             message = "a blueprint may have at most a million nodes, with aliases and includes"
             raise self._refuse(node.place, message)
         if depth + node.height > MOST_LEVELS:
-            raise self._refuse(node.place, f"a blueprint may nest at most {MOST_LEVELS} levels")
+            raise self._refuse(node.place, _TOO_DEEP)
 
     def _scalar(self, event: Any, place: Place, names: Variables, path: Path, depth: int) -> _Node:
         node = _Node(None, place, size=1 + len(event.value) // 100, anchor=event.anchor)
@@ -211,8 +212,10 @@ class _Reader:
 def _syntax(error: yaml.YAMLError, path: Path, text: str) -> tuple[Place, str]:
     mark, began = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
     line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
-    problem = getattr(error, "problem", None) or getattr(error, "reason", "unreadable text")
+    problem = str(getattr(error, "problem", None) or getattr(error, "reason", "unreadable text"))
     shown = "".join(text.split("\n")[line : line + 1])
+    if "nesting depth" in problem:  # the parser met its own limit before it gave an event
+        return Place(str(path), line + 1), _TOO_DEEP
     hint = "check the indentation, and put quotes around text with : # { or [ in it"
     if "\t" in shown:
         hint = "indent with spaces, not tabs"

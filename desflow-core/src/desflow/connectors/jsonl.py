@@ -12,6 +12,10 @@ from pydantic import AliasChoices, Field
 from desflow.plugins import Batch, ConnectorError, Options, RunInfo, Sink, hookimpl
 
 
+_SLOTS: dict[tuple[str, Path], str] = {}
+"""Which of a run's sinks has each file open."""
+
+
 class JsonlOptions(Options):
     path: Path = Field(Path("events.jsonl"), validation_alias=AliasChoices("path", "default_path"))
     mode: Literal["create", "append"] = "create"
@@ -53,6 +57,8 @@ class JsonlEgress(Sink):
         self._is_stream = path.exists() and not path.is_file()
         if self._is_stream:
             return None
+        if _SLOTS.setdefault((run.run_id, path.resolve()), run.slot) != run.slot:
+            raise ConnectorError(f"{path} is in use by another sink; give each its own path")
         found = self._read_ledger()
         self._earlier: list[str] = found.get("runs", [])
         if self._earlier[-1:] == [self._owner]:
@@ -77,6 +83,7 @@ class JsonlEgress(Sink):
         self._write_ledger()
 
     async def close(self) -> None:
+        _SLOTS.pop((self._run.run_id, self._path.resolve()), None)
         for name in self._mended:
             with (self._path.parent / name).open("ab") as file:
                 os.fsync(file.fileno())

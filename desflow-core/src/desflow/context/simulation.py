@@ -57,6 +57,9 @@ class RunOptions(TypedDict, total=False):
     """The moment that `now` and `-7d` count from."""
     copy: int | None
     """This site's number, for its folder under file sinks and the prefix of its keys."""
+    run_id: str | None
+    folder: Path | None
+    """Where relative traces are read, if not beside the blueprint."""
     taps: Iterable[Callable[[Batch], object]]
     """Each is called with every batch, on the simulation's thread."""
 
@@ -104,7 +107,7 @@ class Simulation:
             Sampler(seed=self.seed),
             builder,
             root=builder.root,
-            folder=builder.path.parent if builder.path else Path(),
+            folder=options.get("folder") or (builder.path.parent if builder.path else Path()),
             key_prefix="" if copy is None else f"copy{copy}-",
         )
         self._connect(header)
@@ -131,7 +134,7 @@ class Simulation:
         created = options.get("created") or datetime.now(UTC)
         clock = model.simulation.clock(created)
         return {
-            "run_id": new_run_id(created),
+            "run_id": options.get("run_id") or new_run_id(created),
             "sim_id": model.simulation.sim_id,
             "seed": secrets.randbits(32) if seed is None else seed,
             "created": created.isoformat(),

@@ -52,6 +52,9 @@ class Resource:
         self.breakable = False
         self.line: Any = OrderedDict()
         """Each waiter, and the action to take when it has its unit."""
+        self.plain = queue == "fifo" and queue_limit is None
+        """Whether a unit may change hands in one step, because nothing could tell. If not, a freed
+        unit is granted only once whoever freed it has had the chance to ask again, as in SimPy."""
         self._last = queue == "lifo"
         self._ready = consequences(env)
         self._holders: RankedLine | None = None
@@ -88,31 +91,40 @@ class Resource:
     @property
     def full(self) -> bool:
         """Whether a new request would have to wait, and finds the queue at its limit."""
-        limit = self.queue_limit
-        return limit is not None and self.in_use >= self.capacity and len(self.line) >= limit
+        limit, waiting = self.queue_limit, len(self.line)
+        must_wait = waiting > 0 or self.in_use >= self.capacity
+        return limit is not None and must_wait and waiting >= limit
 
     def ask(self, claimant: Any, now: float, then: Action) -> bool:
         """Call `then(claimant, now)` when it has a unit. Return whether that is not yet."""
+        if not self.plain:
+            return self._ask_in_turn(claimant, now, then)
         if self.in_use < self.capacity:
             self.in_use += 1
             self._busy -= now
-            if self._holders is not None:
-                self._asked[claimant] = next(self._tickets)
-                self._holders[claimant] = _Hold(claimant.priority, now)
             then(claimant, now)
             return False
         self.line[claimant] = then
         self._queued -= now
-        if self._holders is not None:
-            self._asked[claimant] = next(self._tickets)
-            self._serve(now)
         return True
 
-    def give_back(self, claimant: Any, now: float) -> None:
+    def _ask_in_turn(self, claimant: Any, now: float, then: Action) -> bool:
         if self._holders is not None:
-            if self._holders.pop(claimant) is not None:  # or else it was evicted
+            self._asked[claimant] = next(self._tickets)
+        if self.in_use < self.capacity and not self.line:
+            self._grant((claimant, then), now)
+            return False
+        self.line[claimant] = then
+        self._queued -= now
+        self._serve(now)
+        return claimant in self.line
+
+    def give_back(self, claimant: Any, now: float) -> None:
+        if not self.plain:
+            if self._holders is None or self._holders.pop(claimant):  # or else it was evicted
                 self._free(claimant, now)
-                self._serve(now)
+                if self.line:
+                    self._ready.append((self, Resource._serve))
         elif self.in_use > self.capacity:
             self._free(claimant, now)
         elif self.line:  # the unit changes hands, so the number in use stays
@@ -128,7 +140,8 @@ class Resource:
             return False
         self._asked.pop(claimant, None)
         self._queued += now
-        self._serve(now)
+        if self.preempt:  # the new head may displace someone
+            self._ready.append((self, Resource._serve))
         return True
 
     def resize(self, capacity: float) -> None:
@@ -168,6 +181,7 @@ class Resource:
     def track_holders(self) -> None:
         """From now on, know who holds the units, so that they can be evicted."""
         if self._holders is None:
+            self.plain = False
             self._holders = RankedLine(lambda holder, _: (-holder.priority, -self._asked[holder]))
 
     def _rank(self, claimant: Claimant, ticket: int) -> tuple[Any, ...]:
@@ -178,13 +192,15 @@ class Resource:
 
     def _serve(self, now: float) -> None:
         while self.line and (self.in_use < self.capacity or self._displace(now)):
-            claimant, _ = granted = self.line.popitem(self._last)
-            self.in_use += 1
-            self._busy -= now
             self._queued += now
-            if self._holders is not None:
-                self._holders[claimant] = _Hold(claimant.priority, now)
-            self._ready.append(granted)
+            self._grant(self.line.popitem(self._last), now)
+
+    def _grant(self, waiter: tuple[Any, Action], now: float) -> None:
+        self.in_use += 1
+        self._busy -= now
+        if self._holders is not None:
+            self._holders[waiter[0]] = _Hold(waiter[0].priority, now)
+        self._ready.append(waiter)
 
     def _displace(self, now: float) -> bool:
         if not self.preempt or not self._holders or self.in_use > self.capacity:

@@ -81,6 +81,10 @@ class Flow:
     def build(self) -> None:
         model, env = self.model, self.env
         exposed = self._exposed()
+        reads = {name for _, each in tasks.expressions_in(model.tasks) for name in each.uses}
+        if model.run.stop or model.interrupts or reads & {"users", "queue"}:
+            for holder in self.resources.values():
+                holder.plain = False  # something may look, or act, while a unit changes hands
         for name, spec in model.tasks.items():
             contended = name in exposed or self._is_contended(spec)
             self.tasks[name] = (ContendedTask if contended else Task)(name, spec, self)

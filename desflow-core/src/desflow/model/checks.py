@@ -12,6 +12,7 @@ from desflow.core.registry import SimulationRegistry, UnknownPathError
 from desflow.model.model import Model, signal_mapping
 from desflow.model.parameters import register
 from desflow.model.problems import Location, ModelError, Place, Problem, problems_in
+from desflow.model.study_checks import study_problems
 from desflow.model.tasks import expressions_in
 from desflow.model.values import Pick, makers
 
@@ -41,7 +42,7 @@ def build_model(data: dict[str, Any], root: Place | None = None) -> Model:
     unsound += [f".{str(p.location[0])[:-1]}" for p in problems if len(p.location) == 1]
     problems += [*_contention(model), *_lock_order(model), *_names(model), *_times(model)]
     problems += [p for path, p in _paths(model) if not any(part in path for part in unsound)]
-    if problems:
+    if problems := problems or list(study_problems(model)):
         raise ModelError.of(problems, root)
     return model
 
