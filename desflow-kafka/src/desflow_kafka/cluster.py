@@ -106,7 +106,10 @@ class Cluster:
     async def count(self, topic: str) -> int:
         """The topic's partitions. One that is new may take a moment to be known to each broker."""
         for _ in range(50):
-            [found] = await self.admin.describe_topics([topic])
+            try:
+                [found] = await self.admin.describe_topics([topic])
+            except (errors.NodeNotReadyError, errors.KafkaConnectionError) as cause:
+                raise ConnectionError("the broker cannot be reached") from cause
             error = errors.for_code(found["error_code"])
             if error is errors.NoError:
                 return len(found["partitions"])
