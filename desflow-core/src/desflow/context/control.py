@@ -1,13 +1,16 @@
 """`RunControl`: watching and steering a running simulation from another thread."""
 
+import json
 from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import datetime
+from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 from desflow.connectors.delivery import SinkCount
 from desflow.environment.realtime import DynamicRealtimeEnvironment
 from desflow.plugins import Change
+from desflow.plugins.records import capture
 from desflow.plugins.units import to_number
 
 T = TypeVar("T")
@@ -30,35 +33,45 @@ class RunControl:
 
     def __init__(self, env: DynamicRealtimeEnvironment, until: float | None) -> None:
         self._env, self._start, self._until = env, env.now, until
+        self._reached = env.now
+
+    def now(self) -> float:
+        """The simulation time. In a paced run it moves between events too."""
+        env = self._env
+        asleep = env.factor and not env.driver.paused and env.delivery.is_open
+        reached = min(env.pacer.due(), env.driver.next_time) if asleep else env.now
+        self._reached = max(self._reached, reached, env.now)
+        return self._reached
 
     def progress(self) -> Progress:
-        env = self._env
-        now, backfilling = env.now, env.pacer.go_live < (self._until or float("inf"))
+        env, driver = self._env, self._env.driver
+        now, backfilling = self.now(), env.pacer.go_live < (self._until or inf)
         end = env.pacer.go_live if backfilling else self._until
-        share = (
-            min(1.0, (now - self._start) / (end - self._start))
-            if end and end > self._start
-            else None
-        )
-        lag = (
-            0.0
-            if env.driver.paused
-            else max(0.0, env.pacer.lateness(max(now, env.driver.next_time)))
-        )
+        length = end - self._start if end else 0
+        late = 0.0 if driver.paused else env.pacer.lateness(max(env.now, driver.next_time))
         return Progress(
             now,
             env.clock.local(now),
-            share,
+            min(1.0, (now - self._start) / length) if length > 0 else None,
             backfilling,
             env.factor,
-            env.driver.paused,
-            lag,
+            driver.paused,
+            max(0.0, late),
             env.delivery.counts(),
         )
 
     def parameters(self) -> dict[str, Any]:
-        registry = self._env.registry
-        return {path: registry.get(path).value for path in registry.paths() if path in registry}
+        registry, values = self._env.registry, {}
+        for path in registry.paths():
+            try:
+                values[path] = registry.get(path).value
+            except KeyError:  # the run has just removed it
+                continue
+        return values
+
+    def expect_changes(self) -> None:
+        """Count as a source, so that a model with nothing left to do waits for changes."""
+        self._env.driver.steered = True
 
     def set(self, path: str, value: Any) -> Any:
         """Send a live change, and return the value that it will store.
@@ -66,11 +79,19 @@ class RunControl:
         It raises KeyError for an unknown path and ValueError for a value that would be refused.
         """
         stored = self._env.registry.get(path).convert(value)
+        try:
+            json.dumps(value)
+            capture(stored)
+        except TypeError as error:
+            raise ValueError(f"this cannot be written as JSON: {error}") from None
         self._env.driver.send(Change(path, value))
         return stored
 
     def ask(self, function: Callable[[], T]) -> "Future[T]":
-        """Call a function on the simulation's thread, between two steps, while the run goes on."""
+        """Call a function on the simulation's thread, between two steps.
+
+        No answer comes once the run has ended, so wait for it with a timeout.
+        """
         answer: Future[T] = Future()
 
         def call() -> None:
