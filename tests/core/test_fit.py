@@ -3,10 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import desflow, load
-
 from desflow import DistributionConfig
-from desflow.study.fit import FitError, fit, fit_times
+from desflow.study.fitting import FitError, fit, fit_times
+from support import desflow, load
 
 TRACES = Path(__file__).parent / "traces"
 
@@ -76,9 +75,11 @@ def test_awkward_times_still_give_a_line_with_their_mean(tmp_path, times):
 
 
 def test_a_spreadsheet_export_is_read_without_its_total(tmp_path):
-    done = desflow("fit", TRACES / "excel-durations.csv", "--column", "handle time", cwd=tmp_path)
-    assert "4 times from 130 s to 1,249 s, mean 630 s" in done.stdout
-    assert "█" in done.stdout and "handle_time: {dist: " in done.stdout
+    command = ["fit", TRACES / "excel-durations.csv", "--column", "handle time", "--line"]
+    done = desflow(*command, cwd=tmp_path)
+    assert "4 times from 130 s to 1,249 s, mean 630 s" in done.stderr
+    assert "█" in done.stderr
+    assert done.stdout == "handle_time: {dist: exponential, rate: 1/630.1 s}\n"
     assert "line 9: left out the row 'Total'; if it is data, set --totals keep" in done.stderr
     assert "too few" in done.stderr
 

@@ -5,6 +5,7 @@ import logging
 import re
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,7 +16,7 @@ from desflow.cli.display import print_table
 from desflow.cli.running import AsJson
 
 if TYPE_CHECKING:
-    from desflow.study.fit import Fit
+    from desflow.study.fitting import Fit
 
 _BAR = 50
 
@@ -36,11 +37,14 @@ def fit(
     on_invalid: Annotated[
         OnInvalid, Option(help="What to do with a cell that is no time.")
     ] = OnInvalid.error,
+    line: Annotated[
+        bool, Option("--line", help="Print only the line on stdout, and the rest on stderr.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Rank the distribution families on measured times, and print a line for a blueprint."""
-    from desflow.study.fit import FitError
-    from desflow.study.fit import fit as fit_column
+    from desflow.study.fitting import FitError
+    from desflow.study.fitting import fit as fit_column
 
     def reword(record: logging.LogRecord) -> bool:
         record.msg, record.args = _with_flags(record.getMessage()), None
@@ -55,8 +59,10 @@ def fit(
         raise FitError(_with_flags(str(error))) from None
     if as_json:
         print(json.dumps(found.as_dict(), indent=2))
-    else:
+        return
+    with redirect_stdout(sys.stderr if line else sys.stdout):
         _print_fit(found)
+    print(found.line if line else f"Paste under `services:`\n  {found.line}")
 
 
 def _with_flags(message: str) -> str:
@@ -82,7 +88,6 @@ def _print_fit(found: "Fit") -> None:
             bar[max(0, round(each.expected * scale) - 1)] = "●"
             print(f"{span:>{max(map(len, spans))}} │{''.join(bar)}{each.measured:,}")
         print()
-    print(f"Paste under `services:`\n  {found.line}")
 
 
 COMMANDS: list[Callable[..., Any]] = [fit]

@@ -29,7 +29,7 @@ def read_times(
     if unit is None and (unit := _unit_in(column)) != "s":
         logger.warning("Going by the column's name, bare numbers are in %s; else set unit: s", unit)
     if unit not in _UNITS:
-        raise ValueError(f"unknown unit {unit!r:.80}; {suggest(unit, _UNITS)}")
+        raise ValueError(f"unknown unit {unit!r:.80}; {suggest(str(unit), _UNITS)}")
     times: list[float] = []
     left_out: dict[str, list[int]] = {"an empty cell": [], "no valid time": []}
     last, length = 0, to_seconds(f"1 {unit}")
