@@ -4,6 +4,7 @@ from math import inf
 
 import simpy
 
+from desflow.core.rehearsal import require_real
 from desflow.core.stock import Stock, Transfer
 
 
@@ -29,6 +30,7 @@ class Container(Stock):
         return Transfer(self, self.ask_get, checked_amount(amount))
 
     def set_level(self, level: float) -> None:
+        require_real(self.env, "change a holder")
         self.level = level
         self._moved(self.env.now)
         self.serve(self.env.now)
@@ -36,16 +38,21 @@ class Container(Stock):
     def serve(self, now: float) -> None:
         gets, puts = self.get_queue, self.put_queue
         while True:
-            if puts and self.level + next(iter(puts.values()))[0] <= self.capacity:
+            if puts and _fits(next(iter(puts.values()))[0], self.capacity - self.level):
                 waiter, (amount, then) = puts.popitem(False)
-                self.level += amount
-            elif gets and next(iter(gets.values()))[0] <= self.level:
+                self.level = min(self.level + amount, self.capacity)
+            elif gets and _fits(next(iter(gets.values()))[0], self.level):
                 waiter, (amount, then) = gets.popitem(False)
-                self.level -= amount
+                self.level = max(self.level - amount, 0.0)
             else:
                 return
             self._moved(now)
             self._ready.append((waiter, then))
+
+
+def _fits(amount: float, room: float) -> bool:
+    """Allowing for rounding, so that three amounts of 0.1 fit in 0.3."""
+    return amount <= room or amount - room < 1e-9 * min(amount, 1)
 
 
 def checked_amount(amount: float) -> float:

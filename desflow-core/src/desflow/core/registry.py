@@ -8,6 +8,7 @@ from typing import Any
 import simpy
 
 from desflow.core.config import CapacityConfig, DistributionConfig, SimParameter, to_units
+from desflow.core.rehearsal import require_real
 from desflow.plugins.errors import suggest
 from desflow.plugins.records import capture
 from desflow.plugins.units import to_number
@@ -125,6 +126,7 @@ class SimulationRegistry:
 
     def set(self, path: str, value: Any, *, quietly: bool = False) -> None:
         """Change a value, or raise KeyError or ValueError."""
+        require_real(self.env, "change a registry value")
         parameter = self.get(path)
         old, new = parameter.value, parameter.convert(value)
         if isinstance(value, float) and isinstance(new, int) and new != value and not quietly:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 import simpy
 from simpy.resources.resource import Preempted
 
+from desflow.core.rehearsal import TRIAL, require_real
+
 if TYPE_CHECKING:
     from desflow.core.resource import Resource
 
@@ -59,6 +61,8 @@ class Request(simpy.Event):
 
     def withdraw(self) -> None:
         if self._open:
+            if TRIAL.get():
+                require_real(self.env, "change a holder")
             self._open = False
             now = self.env.now
             if self.usage_since is not None or not self.resource.withdraw(self, now):

@@ -9,6 +9,7 @@ import simpy
 
 from desflow.core.kernel import Action, consequences
 from desflow.core.lines import RankedLine
+from desflow.core.rehearsal import require_real
 from desflow.core.request import Request
 
 ORDERS = ("fifo", "lifo", "priority")
@@ -146,6 +147,7 @@ class Resource:
 
     def resize(self, capacity: float) -> None:
         """Growth serves waiters at once. Shrinking interrupts nobody."""
+        require_real(self.env, "change a holder")
         now = self.env.now
         self._account(now)
         self.nominal, self.capacity = capacity, 0 if self.down else capacity

@@ -7,6 +7,7 @@ from typing import Any, Self
 import simpy
 
 from desflow.core.kernel import Action, consequences
+from desflow.core.rehearsal import TRIAL, require_real
 from desflow.core.resource import time_average
 
 
@@ -44,6 +45,7 @@ class Stock:
 
     def resize(self, capacity: float) -> None:
         """Change the capacity. What is over it stays."""
+        require_real(self.env, "change a holder")
         self.capacity = capacity
         self.serve(self.env.now)
 
@@ -81,6 +83,8 @@ class Transfer(simpy.Event):
         self, stock: Stock, ask: Callable[[Any, Any, float, Action], None], what: Any
     ) -> None:
         self.env = env = stock.env
+        if TRIAL.get():
+            require_real(env, "use a store or container")
         self.callbacks = []
         self.resource = stock
         ask(self, what, env.now, Transfer._served)

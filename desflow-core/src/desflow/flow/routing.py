@@ -50,7 +50,7 @@ def _test_stop(task: "Task") -> Action | None:
     if stop is None or stop.condition is None or stop.condition.uses & {"users", "queue"}:
         return None  # a unit that is changing hands would read as free
     holds = flow.compile(stop.condition, ("run", "stop", "condition"))
-    return lambda job, now: holds(None, now) and stop_run(flow.env)
+    return lambda job, now: stop_run(flow.env) if holds(None, now) else None
 
 
 def _end(job: Job, now: float) -> None:
@@ -82,6 +82,8 @@ def _spawn(task: "Task") -> Action | None:
         job = origin.enter(origin.next_key(), {"parent": parent[0]}, now)
         job.payload = parent[1]
         begin(job, now)
+
+    vars(enter)["label"] = task.label  # for the message about a loop that takes no time
 
     def start(job: Job, now: float) -> None:
         flow.strays += 1

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import simpy
 
+from desflow.core.rehearsal import require_real
 from desflow.model.expressions import WORLD, Expression
 from desflow.model.problems import Location
 from desflow.plugins.errors import Failure, SimulationError
@@ -55,6 +56,7 @@ class Signal:
         return partial(self._listeners.pop, listener, None)
 
     def _tell(self, ok: bool, value: Any) -> None:
+        require_real(self.env, "fire a signal")
         self.count, self.ok, self.value = self.count + 1, ok, value if ok else None
         listeners, self._listeners = self._listeners, {}
         for listener in list(listeners):
@@ -114,7 +116,8 @@ class Condition:
         for moment in self._moments:
             with suppress(SimulationError, TypeError):  # an `and` may be guarding it
                 value = moment(job, now)
-                times += [time for time in (value, nextafter(value, inf)) if time > now]
+                after = max(value + 1e-9, nextafter(value, inf))
+                times += [time for time in (value, after) if time > now]
         return float(min(times))
 
     def _set_timer(self, listener: Listener, time: float) -> None:

@@ -59,8 +59,11 @@ class _Waiting:
         self._armed = self._over = False
 
     def arm(self, now: float) -> None:
+        ready = self._env.ready
+        earlier = len(ready)
         for name, leaf in self._plan.leaves.items():
             self._undo[name] = self._listen(name, leaf, partial(self._hear, name), now)
+        ready.rotate(len(ready) - earlier)  # child flows begin before anyone else moves on
         self._armed = True
         self._judge()
 
@@ -70,7 +73,7 @@ class _Waiting:
             return flow.signals[leaf.signal].listen(hear)
         if leaf.timeout:
             time = max(now, self.deadlines.setdefault(name, now + leaf.timeout.after))
-            timer = self._env.at(time, lambda value, _: hear(True, value), leaf.timeout.value)
+            timer = self._env.at(time, self._ring, (name, leaf.timeout.value))
             return partial(self._env.cancel, timer)
         if leaf.task:
             child = new_job(job.key, _Child(flow, job.owner.name, hear), job.attrs, job.born)
@@ -78,6 +81,9 @@ class _Waiting:
             self._env.ready.append((child, flow.tasks[leaf.task].begin))
             return lambda: None  # a child that loses runs on
         return self._plan.conditions[name].listen(job, hear)
+
+    def _ring(self, timeout: tuple[str, Any], now: float) -> None:
+        self._hear(timeout[0], True, timeout[1])
 
     def _hear(self, name: str, ok: bool, value: Any) -> None:
         if not self._over:
@@ -118,6 +124,10 @@ class _Waiting:
         while self._undo:
             self._undo.popitem()[1]()
         return True
+
+    @property
+    def label(self) -> str:
+        return self._plan.task.label
 
     @property
     def target(self) -> str:

@@ -8,6 +8,7 @@ import ast
 import math
 import warnings
 from collections.abc import Callable, Collection
+from itertools import pairwise
 from typing import Any
 
 from pydantic import ValidationInfo
@@ -38,6 +39,7 @@ _READINGS = {
     "users": ("resources", "resources[{!r}].in_use"),
     "queue": ("resources", "len(resources[{!r}].line)"),
 }
+_ROOT = "(lambda f: t - f(t) * 1024 / (f(t + 1024) - f(t)))(lambda t: {} - {})"
 _PROCESS = {"name": "job.task.name", "instance": "job.instance", "target": "job.task.target(job)"}
 
 
@@ -59,7 +61,7 @@ class Expression:
         self.readings: list[str] = []
         """The source of each thing that it reads of the world at large."""
         self.moments: list[str] = []
-        """The source of each value that it compares `t` with."""
+        """The source of each time at which a comparison that reads `t` changes."""
         self.drifts = False
         """Whether it can change although no reading has, and no moment has passed."""
         self.paths: list[str] = []
@@ -130,8 +132,12 @@ class Expression:
             else:
                 ordered = any(isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in beside)
                 parts.append(self._source(operand, not ordered))
-        if "t" in parts:
-            self.moments += [part for part in parts if part != "t"]
+        for (left, one), (right, other) in pairwise(zip(operands, parts, strict=True)):
+            degrees = _degree(left), _degree(right)
+            if "t" in (one, other) and 0 in degrees:
+                self.moments.append(other if one == "t" else one)
+            elif max(degrees) == 1:
+                self.moments.append(_ROOT.format(one, other))
         steps = (f" {_OPERATORS[type(op)]} {part}" for op, part in zip(ops, parts[1:], strict=True))
         return f"({parts[0]}{''.join(steps)})"
 
@@ -231,8 +237,20 @@ class Expression:
                             self.match = field, value
 
 
-def _is_clock(node: ast.expr) -> bool:
+def _is_clock(node: ast.AST) -> bool:
     return isinstance(node, ast.Name) and node.id == "t"
+
+
+def _degree(node: ast.expr) -> int:
+    """0 if it does not read `t`, 1 if it is a straight line in `t`, and otherwise more."""
+    match node:
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+            return max(_degree(left), _degree(right))
+        case ast.BinOp(left, ast.Mult() | ast.Div() as op, right):
+            return _degree(left) + _degree(right) * (1 if isinstance(op, ast.Mult) else 2)
+        case ast.UnaryOp(ast.UAdd() | ast.USub(), operand):
+            return _degree(operand)
+    return 1 if _is_clock(node) else 2 * any(map(_is_clock, ast.walk(node)))
 
 
 def _keys(fields: list[str]) -> str:
