@@ -1,19 +1,25 @@
 """Random streams: one generator for each name, drawn from in blocks."""
 
+import random
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from operator import length_hint
 from typing import Any
+from weakref import WeakSet
 from zlib import crc32
 
 import numpy as np
 from numpy.random import Generator, SeedSequence, default_rng
 
 from desflow.core.config import DistributionConfig
+from desflow.core.rehearsal import TRIAL, Trial
 from desflow.plugins.family import Family
 
 SHORTEST_TIME = 0.00001
 _FIRST_BLOCK, _LARGEST_BLOCK = 4, 2048
+_FAR_AHEAD = 0x9E3779B97F4A7C15F39CC0605CEDC835
 
 Make = Callable[[Generator, int], list[Any]]
 
@@ -71,6 +77,7 @@ class Sampler:
         self._streams: dict[str, Stream] = {}
         self._configs: dict[str, DistributionConfig] = {}
         self._lent: set[str] = set()
+        _thread.samplers.add(self)
 
     def sample(self, config: DistributionConfig) -> float:
         """One time in seconds, from the parameters as they are now."""
@@ -78,6 +85,8 @@ class Sampler:
             return max(config.family.typical(), SHORTEST_TIME)
         if config.stream is None:
             return _floored(config.family.draw(self.rng, 1))[0]
+        if trial := TRIAL.get():
+            return _floored(config.family.draw(self._spare(trial, config.stream), 1))[0]
         if self._configs.get(config.stream) is not config:
             self.follow(config)
         time: float = self._streams[config.stream].draw()
@@ -87,6 +96,9 @@ class Sampler:
         """The generator of the stream called `name`, or None if nothing here is random."""
         if self.rng is None:
             return None
+        if trial := TRIAL.get():
+            return self._spare(trial, name)
+        _thread.samplers.add(self)
         self._lent.add(name)
         if stream := self._streams.get(name):
             stream.rewind()
@@ -121,8 +133,55 @@ class Sampler:
 
     def _generator(self, name: str) -> Generator:
         if name not in self._generators:
-            assert self.rng is not None
-            root: Any = self.rng.bit_generator.seed_seq
-            key = (*root.spawn_key, crc32(name.encode()))
-            self._generators[name] = default_rng(SeedSequence(root.entropy, spawn_key=key))
+            self._generators[name] = self._derive(name)
         return self._generators[name]
+
+    def _spare(self, trial: Trial, name: str) -> Generator:
+        """A rehearsal's own stream: the same for all at one instant, so they compare fairly."""
+        if (self, name) not in trial.generators:
+            trial.generators[self, name] = self._derive(name, trial.seed)
+        spare: Generator = trial.generators[self, name]
+        return spare
+
+    def _derive(self, name: str, *more: int) -> Generator:
+        assert self.rng is not None
+        root: Any = self.rng.bit_generator.seed_seq
+        key = (*root.spawn_key, crc32(name.encode()), *more)
+        return default_rng(SeedSequence(root.entropy, spawn_key=key))
+
+    def _exposed(self) -> list[Generator]:
+        """The generators that other code may hold."""
+        return [self.rng, *map(self._generator, self._lent)] if self.rng else []
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.samplers: WeakSet[Sampler] = WeakSet()
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def preserving_streams() -> Iterator[None]:
+    """Undo the block's draws from `random`, `numpy.random` and the generators handed out so far.
+
+    Those generators jump far ahead meanwhile, so that a rehearsal cannot see the run's next draws.
+    """
+    sources: set[Any] = {rng.bit_generator for each in _thread.samplers for rng in each._exposed()}
+    saved = [(source, source.state) for source in sources]
+    python = random.getstate()
+    # NumPy's global state is slow to save, and nobody can tell unless `seed` has replaced it.
+    seeded = np.random.get_bit_generator().seed_seq is None  # type: ignore[attr-defined]
+    numpy = np.random.get_state(legacy=False) if seeded else None
+    for source in sources:
+        if hasattr(source, "advance"):
+            source.advance(_FAR_AHEAD)
+    try:
+        yield
+    finally:
+        for source, state in saved:
+            source.state = state
+        random.setstate(python)
+        if numpy is not None:
+            np.random.set_state(numpy)
