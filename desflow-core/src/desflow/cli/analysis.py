@@ -6,16 +6,19 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from datetime import datetime
 from enum import StrEnum
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from desflow.cli.display import print_table
-from desflow.cli.running import AsJson
+from desflow.cli.display import cell, print_table
+from desflow.cli.running import AsJson, File
 
 if TYPE_CHECKING:
+    from desflow.study.explaining import Explanation, Range
     from desflow.study.fitting import Fit
 
 _BAR = 50
@@ -23,6 +26,64 @@ _BAR = 50
 Mark = StrEnum("Mark", {"point": ".", "comma": ","})
 Totals = StrEnum("Totals", ["skip", "keep"])
 OnInvalid = StrEnum("OnInvalid", ["error", "skip"])
+
+
+def explain(file: File, as_json: AsJson = False) -> None:
+    """Show a blueprint's flow, loads, bottleneck and waits, without running it."""
+    from desflow.study.explaining import explain as explain_file
+
+    found = explain_file(file)
+    if as_json:
+        print(json.dumps(found.as_dict(), indent=2))
+    else:
+        _print_explanation(found)
+
+
+def _print_explanation(found: "Explanation") -> None:
+    print(found.diagram or "The model has no tasks.")
+    if found.tasks:
+        print()
+        visits = ([n, _span(v.per_hour), _span(v.peak_per_hour)] for n, v in found.tasks.items())
+        print_table(["task", "visits an hour", "at the peak"], visits, sys.stdout)
+    if found.resources:
+        print()
+        header = ["resource", "mean load", "peak load", "units", "peak begins", "long-run wait"]
+        rows = (
+            [
+                name,
+                _span(load.mean, 100, "%"),
+                _span(load.peak, 100, "%"),
+                load.units,
+                f"{datetime.fromisoformat(load.peak_timestamp):%a %Y-%m-%d %H:%M}"
+                if _span(load.peak, 100, "%") != _span(load.mean, 100, "%")
+                else None,
+                load.wait
+                and f"{cell(load.wait.mean)} s; {load.wait.chance:.0%} wait ({load.wait.formula})",
+            ]
+            for name, load in found.resources.items()
+        )
+        print_table(header, rows, sys.stdout)
+    if found.bottleneck:
+        print(f"\nBottleneck: {' or '.join(found.bottleneck)}")
+    reasons = [
+        f"No wait is given for '{name}': {load.why_no_wait}."
+        for name, load in found.resources.items()
+        if load.why_no_wait
+    ]
+    if reasons:
+        reasons.append("To measure waits, use `desflow run FILE --replications 20`.")
+    if lines := found.notes + reasons:
+        print("", *lines, sep="\n")
+
+
+def _span(figure: "Range", scale: float = 1, unit: str = "") -> str:
+    low, high = (
+        f"{value:,.1f}{unit}" if value >= 10 or unit else f"{value:.3g}"
+        for value in (figure.low * scale, figure.high * scale)
+    )
+    if figure.high == inf:
+        return "endless" if figure.low == inf else f"{low} or more" if figure.low else "unknown"
+    return low if low == high else f"{low} to {high}"
 
 
 def fit(
@@ -90,4 +151,4 @@ def _print_fit(found: "Fit") -> None:
         print()
 
 
-COMMANDS: list[Callable[..., Any]] = [fit]
+COMMANDS: list[Callable[..., Any]] = [explain, fit]
