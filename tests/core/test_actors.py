@@ -176,6 +176,15 @@ def test_histories_are_rows_for_pyarrow(make):
     assert [row["mode"] for row in station.history("mode")] == ["idle", "busy"]
 
 
+def test_a_resource_records_those_who_join_and_leave(env):
+    till = UP.SelfMonitoringResource(env)
+    first, second, third = till.request(), till.request(), till.request()
+    second.cancel()
+    till.release(first)
+    env.run()
+    assert third.processed and [level for _, level in levels(till)] == [0, 1, 2, 3, 2, 1]
+
+
 def test_a_recorded_value_is_out_of_reach_of_later_changes(env):
     point = dataclasses.make_dataclass("Point", ["x"], slots=True)
     probe = Probe(name="p", value=[1])

@@ -114,6 +114,27 @@ def test_actors_that_it_reaches_are_cloned_once_each(env):
     assert UP.all_actors() == [lane, *crowd]
 
 
+def test_a_real_actor_stands_for_its_clone(env):
+    lane = Lane(name="a", queue={"kind": UP.SelfMonitoringResource, "capacity": 2})
+    shopper = Shopper(name="s")
+    lane.queue.request()
+
+    def inner(me):
+        yield lane.queue.request()
+        lane.served += 1
+        me.bag.append(lane.served)
+
+    def outer(me):
+        lane.served += 1
+        shopper.bag += ["outer"]
+        me.bag.append(shopper.rehearse(inner)[0].bag)
+        yield lane.queue.request()
+        me.bag.append(lane.served)
+
+    assert shopper.rehearse(outer)[0].bag == ["outer", ["outer", 2], 1]
+    assert (shopper.bag, lane.served, lane.queue.count) == ([], 0, 1)
+
+
 def test_a_long_chain_of_actors_is_no_burden(env):
     last = None
     for number in range(3000):
@@ -226,9 +247,7 @@ def test_a_run_is_the_same_with_and_without_rehearsals():
 @pytest.mark.parametrize(
     "act",
     [
-        lambda context, lane: setattr(lane, "served", 9),
-        lambda context, lane: lane.queue.get(),
-        lambda context, lane: lane.queue.resize(4),
+        lambda context, lane: context.get_store("bin").resize(4),
         lambda context, lane: lane.plain.put(1),
         lambda context, lane: lane.retire(),
         lambda context, lane: context.get_resource("till").request(),

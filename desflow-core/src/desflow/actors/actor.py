@@ -127,8 +127,8 @@ class Actor:
             process = process.__func__  # type: ignore[attr-defined]
         scratch = Scratch(self.env)
         copy, start = Copier(scratch, Actor), scratch.now
-        with rehearsing(scratch):
-            clone: Self = copy(self)._complete()
+        with rehearsing(scratch, copy.aside) as clone_of:
+            clone: Self = clone_of(self)._complete()
             steps = process(clone, *map(copy, args), **{k: copy(v) for k, v in kwargs.items()})
             if not hasattr(steps, "throw"):
                 raise ActorError("a process must be a generator: use `yield`")
@@ -152,7 +152,7 @@ class Actor:
     def _copy_state(self, name: str) -> Any:
         if self._copier is None:
             raise AttributeError(f"the state '{name}' is not set until Actor.__init__ has run")
-        value = self.__dict__[name] = self._copier(self._uncopied.pop(name))
+        value = self.__dict__[name] = self._copier.aside(self._uncopied.pop(name))
         return value
 
     def _complete(self) -> Self:

@@ -12,6 +12,7 @@ import simpy
 
 from desflow.actors.history import SCALARS, attributes_of
 from desflow.actors.holders import HOLDERS, fill_twin
+from desflow.core.rehearsal import TRIAL
 
 if TYPE_CHECKING:
     from desflow.actors.actor import Actor
@@ -33,6 +34,14 @@ class Copier:
         if id(value) in self._twins:
             return self._twins[id(value)]
         return self._copy(value)
+
+    def aside(self, value: Any) -> Any:
+        """Copy during a rehearsal. It may be a nested one, which would find `env` out of reach."""
+        token = TRIAL.set(None)
+        try:
+            return self(value)
+        finally:
+            TRIAL.reset(token)
 
     def pair(self, value: Any, twin: Any) -> Any:
         self._twins[id(value)] = twin

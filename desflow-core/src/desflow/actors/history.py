@@ -41,7 +41,8 @@ class Track:
         if type(value) not in SCALARS:
             value = self._snapshot(value)
         if value != self._last or note is not None:
-            self._publish(value)
+            if self._stage.publishes:
+                self._publish(value)
             self._last = value
             self._entries += next(_tickets), self._stage.env.now, value, note
 
@@ -52,12 +53,14 @@ class Track:
     def _publish(self, value: Any) -> None:
         if (run := self._stage.run) is None:
             return
-        recording = run.delivery.recording
-        # Until the run opens, a sink may yet be added.
-        if self.key is not None and (recording or not run.delivery.is_open):
+        if run.delivery.recording:
+            if len(self._entries) >= 2 * _WIDTH * KEPT_WHILE_STREAMING:
+                del self._entries[: -_WIDTH * KEPT_WHILE_STREAMING]
+        elif run.delivery.is_open:  # until then, a sink may yet be added
+            self._stage.publishes = False
+            return
+        if self.key is not None:
             run.publish_event(self.key, {self._name: value})
-        if recording and len(self._entries) >= 2 * _WIDTH * KEPT_WHILE_STREAMING:
-            del self._entries[: -_WIDTH * KEPT_WHILE_STREAMING]
 
     def _snapshot(self, value: Any) -> Any:
         try:

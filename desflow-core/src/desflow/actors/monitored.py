@@ -96,15 +96,9 @@ class SelfMonitoringContainer(Monitored, Container):
 class SelfMonitoringResource(Monitored, Resource):
     """Its level is the number of requests, those that hold a unit and those that wait."""
 
-    def __init__(
-        self,
-        env: simpy.Environment,
-        capacity: float = 1,
-        queue: str = "fifo",
-        preempt: bool = False,
-        queue_limit: int | None = None,
-    ) -> None:
-        super().__init__(env, self.checked_capacity(capacity), queue, preempt, queue_limit)
+    def __init__(self, env: simpy.Environment, capacity: float = 1, **options: Any) -> None:
+        """`options` are `queue`, `preempt` and `queue_limit`."""
+        super().__init__(env, self.checked_capacity(capacity), **options)
         self.monitor()
 
     @property
@@ -119,6 +113,11 @@ class SelfMonitoringResource(Monitored, Resource):
     def give_back(self, claimant: Any, now: float) -> None:
         super().give_back(claimant, now)
         self.track.add(self.level)
+
+    def withdraw(self, claimant: Any, now: float) -> bool:
+        waited = super().withdraw(claimant, now)
+        self.track.add(self.level)
+        return waited
 
     def _serve(self, now: float) -> None:
         super()._serve(now)

@@ -89,19 +89,23 @@ def _awaited(event: Any, describe: Callable[[Any], str], depth: int = 0) -> str:
 
 
 @contextmanager
-def rehearsing(scratch: Scratch) -> Iterator[None]:
+def rehearsing(scratch: Scratch, copy: Callable[[Any], Any]) -> Iterator[Callable[[Any], Any]]:
     """Inside, new actors belong to `scratch`, and the real environment and streams stay as is."""
     outer = TRIAL.get()
     frozen = outer.real if outer else ()
     real = {*frozen, *scratch.origins, *([outer.scratch] if outer else ())}
     kinds: list[tuple[Any, Any]] = [(env, type(env)) for env in real if env not in frozen]
-    trial = Trial(scratch, tuple(real), abs(hash(scratch.now)))
+
+    def clone_of(actor: Any) -> Any:
+        return copy(outer.clone_of(actor) if outer and actor.env in frozen else actor)
+
+    trial = Trial(scratch, tuple(real), abs(hash(scratch.now)), clone_of)
     tokens = TRIAL.set(trial), ENTERED.set((scratch, current()))
     try:
         for env, kind in kinds:
             env.__class__ = _stand_in(kind)
         with preserving_streams():
-            yield
+            yield clone_of
     finally:
         for env, kind in kinds:
             env.__class__ = kind

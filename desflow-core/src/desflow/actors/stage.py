@@ -34,6 +34,8 @@ class Stage:
         self.env = env
         self.run = env if isinstance(env, DynamicRealtimeEnvironment) else None
         """The environment again, if it has sinks, a registry and statistics."""
+        self.publishes = self.run is not None
+        """False once it is clear that nothing reads the records."""
         copy = self.run and self.run.delivery.run.copy
         self.key_prefix = "" if copy is None else f"copy{copy}-"
         self.actors: dict[int, Any] = {}

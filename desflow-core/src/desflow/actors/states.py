@@ -11,7 +11,7 @@ from desflow.actors.history import SCALARS, Track
 from desflow.actors.holders import HOLDERS, env_of
 from desflow.actors.monitored import Monitored
 from desflow.actors.stage import ActorError
-from desflow.core.rehearsal import TRIAL, require_real
+from desflow.core.rehearsal import TRIAL
 from desflow.plugins.units import to_number
 
 if TYPE_CHECKING:
@@ -53,9 +53,11 @@ class State(Generic[T]):
     def __get__(self, actor: None, owner: type) -> Self: ...
     @overload
     def __get__(self, actor: "Actor", owner: type) -> T: ...
-    def __get__(self, actor: "Actor | None", owner: type) -> Any:
+    def __get__(self, actor: Any, owner: type) -> Any:
         if actor is None:
             return self
+        if (trial := TRIAL.get()) and actor.env in trial.real:
+            actor = trial.clone_of(actor)
         try:
             return actor.__dict__[self.name]
         except KeyError:
@@ -65,8 +67,8 @@ class State(Generic[T]):
         name = self.name
         if self.frozen:
             raise ActorError(f"{actor.name}.{name} is frozen, so it cannot be set again")
-        if TRIAL.get():
-            require_real(actor.env, f"set {actor.name}.{name}")
+        if (trial := TRIAL.get()) and actor.env in trial.real:
+            actor = trial.clone_of(actor)
         if self.valid_types is not None:
             self._check(actor.name, value)
         if self.recording:

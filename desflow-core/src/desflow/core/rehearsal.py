@@ -1,5 +1,6 @@
 """Whether a rehearsal is under way, so that what is real can refuse to be changed by it."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,8 @@ class Trial:
     real: tuple[simpy.Environment, ...]
     """What must stay as it is: the run, and any rehearsals that this one is inside."""
     seed: int
+    clone_of: Callable[[Any], Any]
+    """Gives the clone that stands for a real actor."""
     generators: dict[Any, Any] = field(default_factory=dict)
     """Its own random streams."""
 
@@ -31,5 +34,5 @@ def require_real(env: simpy.Environment, action: str) -> None:
     if (trial := TRIAL.get()) and env in trial.real:
         raise RehearsalError(
             f"a rehearsal cannot {action}, because that is real. Use the clone's states and its"
-            " `env`; pass any other actor or holder to rehearse(), which clones it too"
+            " `env`, or pass a holder to rehearse(), which clones it too"
         )
