@@ -194,7 +194,7 @@ def _caveats(
     if names := [name for name in model.tasks if name in traffic.undecided]:
         listed = ", ".join(f"'{name}'" for name in names[:5]) + ", ..." * (len(names) > 5)
         yield (
-            f"What becomes of a visit to {listed} depends on the run, so anything after has a range."
+            f"What becomes of a visit to {listed} depends on the run, so later figures are ranges."
             " A load counts the work of those who may give up."
         )
     for resource, task in dict(_held_longer(model)).items():
