@@ -292,7 +292,7 @@ class _Queue(Sequence[Any]):
     def __iter__(self) -> Iterator[Any]:
         line = self._resource.line
         newest_first = self._resource.order == "lifo" and isinstance(line, OrderedDict)
-        return iter(reversed(line) if newest_first else line)
+        yield from reversed(line) if newest_first else line
 
     def __getitem__(self, index: Any) -> Any:
         return list(self)[index]

@@ -75,12 +75,13 @@ class Condition:
         self._env, self._holds = flow.env, flow.compile(expression, at)
         self._read = flow.compile(expression, at, source=f"[{', '.join(expression.readings)}]")
         self._moments = [flow.compile(expression, at, source=each) for each in expression.moments]
-        self._common = expression.uses <= WORLD and not self._moments
-        changeable = flow.runs_python or flow.has_child_flows
-        self._drifts = expression.drifts or (changeable and not expression.uses <= WORLD)
+        self._common = expression.uses <= WORLD
+        changeable = flow.runs_python or (flow.has_child_flows and flow.sets_attributes)
+        self._drifts = expression.drifts or (changeable and not self._common)
         self._last: Any = None
         self._waiting: dict[Listener, Any] = {}
-        self._timers: dict[Listener, tuple[float, int]] = {}
+        self._timers: dict[Listener | None, tuple[float, int]] = {}
+        """A waiter's own, or under None the one for them all."""
 
     def listen(self, job: Any, listener: Listener) -> Undo:
         now = self._env.now
@@ -96,7 +97,12 @@ class Condition:
             last, self._last = self._last, self._read(None, now)
             if last == self._last:
                 return
+        self._test_all(now)
+
+    def _test_all(self, now: float) -> None:
         if self._common and not self._holds(None, now):
+            if self._moments:
+                self._set_timer(None, self._next_moment(None, now))
             return
         for listener in list(self._waiting):
             if listener in self._waiting:
@@ -108,7 +114,7 @@ class Condition:
             self._forget(listener)
             listener(True, True)
         elif self._moments:
-            self._set_timer(listener, self._next_moment(job, now))
+            self._set_timer(None if self._common else listener, self._next_moment(job, now))
 
     def _next_moment(self, job: Any, now: float) -> float:
         """When a comparison with `t` may next change: at its value, or just after."""
@@ -120,7 +126,7 @@ class Condition:
                 times += [time for time in (value, after) if time > now]
         return float(min(times))
 
-    def _set_timer(self, listener: Listener, time: float) -> None:
+    def _set_timer(self, listener: Listener | None, time: float) -> None:
         set_for, timer = self._timers.get(listener, (inf, 0))
         if time != set_for:
             if self._timers.pop(listener, None):
@@ -128,12 +134,16 @@ class Condition:
             if time < inf:
                 self._timers[listener] = time, self._env.at(time, self._ring, listener)
 
-    def _ring(self, listener: Listener, now: float) -> None:
+    def _ring(self, listener: Listener | None, now: float) -> None:
         del self._timers[listener]
-        self._test(listener, now)
+        if listener is None:
+            self._test_all(now)
+        else:
+            self._test(listener, now)
 
     def _forget(self, listener: Listener) -> None:
         self._waiting.pop(listener, None)
         self._set_timer(listener, inf)
         if not self._waiting:
             self._env.watchers.pop(self._watch, None)
+            self._set_timer(None, inf)

@@ -39,6 +39,7 @@ _READINGS = {
     "users": ("resources", "resources[{!r}].in_use"),
     "queue": ("resources", "len(resources[{!r}].line)"),
 }
+# Where two straight lines in `t` cross.
 _ROOT = "(lambda f: t - f(t) * 1024 / (f(t + 1024) - f(t)))(lambda t: {} - {})"
 _PROCESS = {"name": "job.task.name", "instance": "job.instance", "target": "job.task.target(job)"}
 
@@ -70,6 +71,8 @@ class Expression:
         """For `item.field == value`, alone or before an `and`: the field and the value's source."""
         self._allowed, self._info, self._payload = allowed, info, payload
         self._item, self._reads_item = "item", 0
+        self._timed = False
+        """Whether it is inside a comparison whose moment of change can be worked out."""
         if len(self.text) > LONGEST:
             raise ValueError(f"an expression may have at most {LONGEST} characters")
         try:
@@ -121,22 +124,20 @@ class Expression:
         raise self._refuse(node, "is not allowed in an expression")
 
     def _comparison(self, operands: list[ast.expr], ops: list[ast.cmpop]) -> str:
-        parts = []
+        parts, degrees = [], [_degree(operand) for operand in operands]
+        outer, self._timed = self._timed, max(degrees) <= 1
         for index, operand in enumerate(operands):
             beside = ops[max(0, index - 1) : index + 1]
             if index and isinstance(ops[index - 1], ast.In | ast.NotIn):
                 parts.append(self._items(operand))
-            elif _is_clock(operand):
-                self._use(operand, "t")
-                parts.append("t")
             else:
                 ordered = any(isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in beside)
                 parts.append(self._source(operand, not ordered))
-        for (left, one), (right, other) in pairwise(zip(operands, parts, strict=True)):
-            degrees = _degree(left), _degree(right)
-            if "t" in (one, other) and 0 in degrees:
+        self._timed = outer
+        for (one, other), pair in zip(pairwise(parts), pairwise(degrees), strict=True):
+            if "t" in (one, other) and 0 in pair:
                 self.moments.append(other if one == "t" else one)
-            elif max(degrees) == 1:
+            elif max(pair) == 1:
                 self.moments.append(_ROOT.format(one, other))
         steps = (f" {_OPERATORS[type(op)]} {part}" for op, part in zip(ops, parts[1:], strict=True))
         return f"({parts[0]}{''.join(steps)})"
@@ -183,7 +184,7 @@ class Expression:
         self._use(node, root)
         match root, fields:
             case "t", []:
-                self.drifts = True
+                self.drifts |= not self._timed
                 return "t"
             case "item", _:
                 self._reads_item += 1
