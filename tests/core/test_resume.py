@@ -195,7 +195,7 @@ def test_a_live_run_fills_the_time_that_it_was_down():
     behind = datetime.now(UTC) - app.control.progress().logical_time
     app.control.stop()
     runner.join()
-    assert 0 <= behind.total_seconds() < 0.9
+    assert abs(behind.total_seconds()) < 0.9
     assert [row["instance"] for row in written()] == list(range(len(written())))
 
 

@@ -91,7 +91,7 @@ def _field(batch: Batch, name: str, run_id: str) -> list[Any]:
         case "run_id":
             return [run_id] * len(batch)
         case "timestamp":
-            return b"\n".join(batch.timestamps()).decode().split("\n")
+            return batch.timestamps()
         case "sim_ts":
             column = batch.sim_ts
         case "seq" | "instance":

@@ -1,7 +1,17 @@
 """The `desflow` command: arguments in, tables and progress out."""
 
+import gc
+import os
+
 
 def main() -> None:
+    # This process is ours to tune. Imports and long queues make many objects and little garbage,
+    # and the threads that NumPy would start for linear algebra are never used.
+    gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from desflow.cli.app import run_command
 
-    run_command()
+    try:
+        run_command()
+    finally:
+        gc.freeze()  # so that Python does not search everything for cycles as it exits

@@ -15,6 +15,7 @@ _COLUMNS = {
     " wait_mean wait_p95 service_mean",
     "resources": "capacity utilization_avg queue_length_avg queue_length failures",
     "stores": "level level_avg getters_waiting putters_waiting",
+    "actors": "capacity level level_avg utilization_avg queue_length_avg",
     "containers": "level level_avg getters_waiting putters_waiting",
 }
 

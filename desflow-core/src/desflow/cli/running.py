@@ -85,10 +85,22 @@ def run(
     if replications or precision or measure or copies or workers or cluster:
         if stdout or sample or dashboard:
             raise typer.BadParameter("--stdout, --sample and --dashboard are for a single run")
-        many = {"replications": replications, "precision": precision, "measures": measure}
-        where = {"copies": copies, "workers": workers, "cluster": cluster, "as_json": as_json}
-        keep = {"overwrite": overwrite, "resume": resume, "state": state}
-        studies.run_many(file, seed=seed, until=until, overrides=overrides, **many, **where, **keep)
+        studies.run_many(
+            file,
+            seed=seed,
+            until=until,
+            overrides=overrides,
+            replications=replications,
+            precision=precision,
+            measures=measure,
+            copies=copies,
+            workers=workers,
+            cluster=cluster,
+            as_json=as_json,
+            overwrite=overwrite,
+            resume=resume,
+            state=state,
+        )
         return
     if sample and (resume or dashboard):
         raise typer.BadParameter("--sample goes with neither --resume nor --dashboard")

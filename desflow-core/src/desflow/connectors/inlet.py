@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from time import monotonic
 from typing import Any
 
 from desflow.connectors.worker import Worker
@@ -27,11 +28,11 @@ class Inlet(Worker):
 
     async def _work(self) -> None:
         while True:
+            tried = monotonic()
             try:
                 if not self._is_open:
                     await self._open()
                 async for change in self.connector.changes():
-                    self._delay = 0
                     self._send(change, self.run.slot)
                     if change.cursor is not None:
                         self.run = replace(self.run, cursor=change.cursor)
@@ -39,4 +40,6 @@ class Inlet(Worker):
             except Exception as error:
                 if not self._is_transient(error):
                     raise
+                if monotonic() - tried > self.connector.open_timeout + 1:  # it had been working
+                    self._delay = 0
                 await self._back_off(error)

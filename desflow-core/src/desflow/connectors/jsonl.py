@@ -11,7 +11,6 @@ from pydantic import AliasChoices, Field
 
 from desflow.plugins import Batch, ConnectorError, Options, RunInfo, Sink, hookimpl
 
-
 _SLOTS: dict[tuple[str, Path], str] = {}
 """Which of a run's sinks has each file open."""
 

@@ -12,10 +12,11 @@ from desflow.context.control import RunControl
 from desflow.context.declaring import F, ModelBuilder, Time
 from desflow.context.simulation import RunOptions, Simulation
 from desflow.core.config import SimParameter
+from desflow.core.rehearsal import require_real
 from desflow.core.sampler import Sampler
 from desflow.environment.holders import DynamicContainer, DynamicResource, DynamicStore
 from desflow.environment.realtime import DynamicRealtimeEnvironment
-from desflow.flow.calls import run_task
+from desflow.flow.calls import TaskCall
 from desflow.flow.entity import Entity, Upstream
 from desflow.flow.flow import Flow, named
 from desflow.flow.signals import Signal
@@ -67,7 +68,7 @@ class SimulationContext(ModelBuilder):
         if callable(service_id):
             return self.task()(service_id)
 
-        def decorate(function: Callable[..., Any]) -> Callable[..., Steps]:
+        def decorate(function: Callable[..., Any]) -> Callable[..., TaskCall]:
             task = name or function.__name__
             given = {"service": service_id, "resource": resource_id} | keys
             self.add_task(task, payload=Decorated(function), **given)
@@ -79,8 +80,8 @@ class SimulationContext(ModelBuilder):
                 entity: Entity | None = None,
                 upstream: Upstream | None = None,
                 **kwargs: Any,
-            ) -> Steps:
-                return run_task(self.flow, task, task_id, (args, kwargs), entity, upstream)
+            ) -> TaskCall:
+                return TaskCall(self.flow.tasks[task], task_id, (args, kwargs), entity, upstream)
 
             return begin
 
@@ -167,11 +168,11 @@ class SimulationContext(ModelBuilder):
 
     @property
     def flow(self) -> Flow:
-        return self.simulation.flow
+        return (self._simulation or self.simulation).flow
 
     @property
     def env(self) -> DynamicRealtimeEnvironment:
-        return self.simulation.env
+        return (self._simulation or self.simulation).env
 
     @property
     def sampler(self) -> Sampler:
@@ -188,8 +189,11 @@ class SimulationContext(ModelBuilder):
         """An event that fires with the arrival's next entity. Its gap is drawn now."""
         return named(self.flow.arrivals, arrival_id, "arrival").wait()
 
-    def spawn(self, process: Steps, delay: Time | None = None) -> simpy.Process:
-        flow = self.flow
+    def spawn(self, process: Steps | TaskCall, delay: Time | None = None) -> simpy.Process:
+        """Start a generator, or a call of a task function, now or after a delay."""
+        if type(process) is TaskCall and not delay:
+            return process.launch()
+        flow = self._real("start a process")
 
         def later(seconds: float) -> Steps:
             flow.strays += 1
@@ -197,7 +201,7 @@ class SimulationContext(ModelBuilder):
             flow.strays -= 1
             return (yield from process)
 
-        return flow.env.process(later(to_seconds(delay)) if delay else process)
+        return flow.env.process(later(to_seconds(delay)) if delay else process)  # type: ignore[arg-type]
 
     def call(
         self, task: str, *args: Any, entity: Entity | None = None, upstream: Upstream | None = None
@@ -205,7 +209,7 @@ class SimulationContext(ModelBuilder):
         """Start a task by name. The process gives the last payload, or raises TaskFailed."""
         decorated = isinstance(self.flow.task(task).spec.payload, Decorated)
         arguments: Any = (args if decorated else (self, *args), {})
-        return self.spawn(run_task(self.flow, task, None, arguments, entity, upstream))
+        return TaskCall(self.flow.task(task), None, arguments, entity, upstream).launch()
 
     def get_resource(self, resource_id: str) -> DynamicResource:
         return named(self.flow.resources, resource_id, "resource")
@@ -225,11 +229,15 @@ class SimulationContext(ModelBuilder):
             spec = Interrupt.model_validate({"task": task, "where": where, "cause": cause})
         except ValidationError as error:
             raise ModelError.of(problems_in(error)) from None
-        return self.flow.interrupter(spec, ("interrupt", task))(self.env.now)
+        return self._real("interrupt a task").interrupter(spec, ("interrupt", task))(self.env.now)
 
     def next_instance(self, task: str) -> int:
         """Take a task's next instance number."""
-        return self.flow.task(task).next_instance()
+        return self._real("number an instance").task(task).next_instance()
 
     def stop_arrivals(self) -> None:
-        self.flow.stop_arrivals()
+        self._real("stop the arrivals").stop_arrivals()
+
+    def _real(self, action: str) -> Flow:
+        require_real(self.env, action)
+        return self.flow

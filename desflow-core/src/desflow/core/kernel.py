@@ -18,7 +18,7 @@ from typing import Any
 
 import simpy
 from simpy.core import StopSimulation
-from simpy.events import NORMAL, EventPriority
+from simpy.events import NORMAL, EventPriority, Timeout
 
 Action = Callable[[Any, float], object]
 
@@ -26,6 +26,7 @@ Action = Callable[[Any, float], object]
 HALT, ROSTER, SCENARIO, LIVE = -5, -4, -3, -2
 
 _CANCELLED, _BACKGROUND, _OBSERVER = range(3)
+_new = object.__new__
 
 
 _current: "ContextVar[Kernel | None]" = ContextVar("kernel", default=None)
@@ -68,6 +69,21 @@ class Kernel(simpy.RealtimeEnvironment):
         self, event: simpy.Event, priority: EventPriority = NORMAL, delay: float = 0
     ) -> None:
         heappush(self.heap, (self.now + delay, priority, next(self.ids), _process, event))
+
+    def timeout(self, delay: float = 0, value: Any = None) -> Timeout:
+        """SimPy's commonest event, made in one call where its own way takes three."""
+        if not delay >= 0:
+            raise ValueError(f"Negative delay {delay}")
+        event = _new(Timeout)
+        event.env, event.callbacks = self, []
+        event._value, event._delay, event._ok = value, delay, True
+        heappush(self.heap, (self.now + delay, NORMAL, next(self.ids), _process, event))
+        return event
+
+    def trigger(self, event: Any, value: Any = None) -> None:
+        """`event.succeed(value)`, but as a consequence of this step, which spares the heap."""
+        event._ok, event._value = True, value
+        self.ready.append((event, _process))
 
     def at(self, time: float, action: Action, subject: Any = None, priority: int = NORMAL) -> int:
         """Set a timer, and return its id."""

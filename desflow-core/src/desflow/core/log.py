@@ -1,5 +1,6 @@
 """The record log: what has been published and not yet handed to the sinks."""
 
+import struct
 from typing import Any
 
 import numpy as np
@@ -35,21 +36,23 @@ class RecordLog:
 
     def take(self, most: int) -> Batch:
         """Remove up to `most` of the oldest records, and number them."""
-        items = self.items[: most * WIDTH]
-        del self.items[: most * WIDTH]
-        size, kinds, origin = len(items) // WIDTH, list(self._kinds), self.clock.origin
-        if size and origin + items[-WIDTH] * 1000 > _YEAR_9999:
+        size, kinds, origin = min(most, len(self)), list(self._kinds), self.clock.origin
+        columns = [self.items[place : size * WIDTH : WIDTH] for place in range(WIDTH)]
+        del self.items[: size * WIDTH]
+        if size and origin + columns[0][-1] * 1000 > _YEAR_9999:
             self.items.clear()
             raise SimulationError(
                 "the clock has passed the year 9999; give the run an earlier until"
             )
         times, kind, key, instance, value = (
-            np.fromiter(items[place::WIDTH], dtype, size)
-            for place, dtype in enumerate((float, np.int64, object, np.int64, object))
+            np.fromiter(column, object, size)
+            if code == "O"
+            else np.frombuffer(struct.pack(f"={size}{code}", *column), code)  # the fastest way in
+            for column, code in zip(columns, "dqOqO", strict=True)
         )
         numbered = np.array([each.numbered for each in kinds], bool)[kind]
         start, self.count = self.count, self.count + int(numbered.sum())
-        routed = b'"__' in b"".join(filter(None, items[WIDTH - 1 :: WIDTH]))
+        routed = b'"__' in b"".join(filter(None, columns[-1]))
         return Batch(
             start=start,
             end=self.count,

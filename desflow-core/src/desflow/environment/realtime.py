@@ -77,8 +77,9 @@ class DynamicRealtimeEnvironment(Kernel):
     def publish_event(
         self, event_key: Any, value: Any, task: str | None = None, instance: int | None = None
     ) -> None:
-        kind = self._event_kinds.get(task)
-        if kind is None:
+        try:
+            kind = self._event_kinds[task]
+        except KeyError:
             kind = self._event_kinds[task] = self.log.kind(Kind("event", task, finishing=True))
         number = -1 if instance is None else to_instance(instance)
         self.log.items += self.now, kind, str(event_key), number, capture(value)

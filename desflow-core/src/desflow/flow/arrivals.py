@@ -22,6 +22,8 @@ _ROWS_CHECKED_FIRST = 20_000
 
 
 class Arrival:
+    """Its methods are a hot path, so `_plan` writes to the heap directly."""
+
     def __init__(self, flow: "Flow", name: str) -> None:
         spec, env = flow.model.arrivals[name], flow.env
         self.label = f"the arrival '{name}'"
@@ -104,7 +106,7 @@ class Arrival:
     def _deliver(self, awaited: tuple[simpy.Event, Any], now: float) -> None:
         if not self._stopped:
             job = self._make(awaited[1], now)
-            awaited[0].succeed(Entity(job.key, self._name, job.attrs))
+            self._flow.env.trigger(awaited[0], Entity(job.key, self._name, job.attrs))
 
     def stop(self) -> None:
         if self._timer is not None:

@@ -13,8 +13,9 @@ Status = dict[str, Any]
 
 
 class Owner(Protocol):
-    name: str
-    """The arrival or task that the entity came from."""
+    @property
+    def name(self) -> str:
+        """The arrival or task that the entity came from."""
 
     def ended(self, job: "Job", now: float, status: Status | None) -> None:
         """The job's flow has ended: on a success, or with this status."""
@@ -77,8 +78,8 @@ class Job:
 
 def new_job(key: str, owner: Owner, attrs: dict[str, Any], now: float) -> Job:
     job = Job()
-    job.key, job.owner, job.attrs, job.born = key, owner, attrs, now
-    job.payload, job.held = None, ()
+    job.key, job.owner, job.attrs = key, owner, attrs
+    job.born, job.payload, job.held = now, None, ()
     return job
 
 

@@ -66,7 +66,7 @@ class Batch:
         """Each timestamp as the clocks of the run's zone show it."""
         return (self.instants + timestamps.utc_offsets(self.instants, self.zone)).astype("M8[ms]")
 
-    def timestamps(self) -> list[bytes]:
+    def timestamps(self) -> list[str]:
         """Each timestamp as ISO text."""
         return timestamps.iso_texts(self.instants, self.zone)
 
@@ -76,7 +76,10 @@ class Batch:
 
     def values(self) -> list[bytes]:
         """Each record's value as JSON."""
-        return encoding.spread(self, lambda kind: kind.value, lambda values: values)
+        fixed = self.per_kind([kind.value is not None for kind in self.kinds], bool)
+        shared = self.per_kind([kind.value for kind in self.kinds])
+        values: list[bytes] = np.where(fixed, shared, self.value).tolist()
+        return values
 
     def routing(self, name: str) -> list[Any] | None:
         """Each record's value for a routing key such as `__stream__`; None if no record has any."""
