@@ -37,7 +37,7 @@ dist: install
 	$(BIN)/twine check --strict dist/*.whl dist/*.tar.gz
 
 docs: install
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict
 
 constraints: install
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --upgrade --no-header \

@@ -1,8 +1,6 @@
 site_name: desflow
 exclude_docs: example-plugin/
-validation: {anchors: warn}
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 markdown_extensions:

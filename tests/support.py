@@ -1,8 +1,10 @@
 """Ways to run a model that many tests share."""
 
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 from textwrap import dedent
 
 from desflow import SimulationContext, Sink
@@ -49,6 +51,24 @@ def desflow(*arguments, cwd, **options):
     """Run the command."""
     command = [sys.executable, "-m", "desflow", *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", **options)
+
+
+def with_example_plugin(target):
+    """Install the guide's example package in a folder, and return an environment that finds it."""
+    example = Path(__file__).parents[1] / "docs/example-plugin"
+    command = [
+        sys.executable,
+        "-m",
+        "uv",
+        "pip",
+        "install",
+        "--no-deps",
+        "--target",
+        target,
+        example,
+    ]
+    subprocess.run(command, check=True, cwd=target)
+    return os.environ | {"PYTHONPATH": str(target)}
 
 
 def lines(text):

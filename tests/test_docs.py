@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -11,6 +12,7 @@ import yaml
 from services.kafka import Kafka
 from services.postgres import Postgres
 from services.redis import Redis
+from support import with_example_plugin
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -60,23 +62,29 @@ def pointed_at(text, name, server):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if samples(p)], ids=lambda p: str(p.relative_to(ROOT))
 )
-def test_every_sample_runs(page, tmp_path):
+def test_every_sample_runs(page, tmp_path, tmp_path_factory):
 
     with ExitStack() as stack:
-        servers = {}
+        servers, env = {}, None
         for kind, text in samples(page):
-            if needs := re.match(r"# needs: (\w+)", text):
+            if text.startswith("# needs: the example plugin"):
+                env = with_example_plugin(tmp_path_factory.mktemp("site"))
+            elif needs := re.match(r"# needs: (\w+)", text):
                 if needs[1] not in servers:
                     servers[needs[1]] = stack.enter_context(SERVERS[needs[1]]())
                 text = pointed_at(text, needs[1], servers[needs[1]])
             for command in commands(kind, text, tmp_path):
                 done = subprocess.run(
-                    command, shell=True, cwd=tmp_path, capture_output=True, text=True
+                    command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True
                 )
                 assert done.returncode == 0, f"{command}\n{text}\n{done.stderr}"
 
 
 def test_the_site_builds_with_no_broken_link(tmp_path):
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "mkdocs.yml", tmp_path)
+    done = subprocess.run(
+        ["zensical", "build", "--strict"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert (tmp_path / "site/tutorial/index.html").exists()

@@ -10,10 +10,12 @@ import desflow as package
 import jsonschema
 import pytest
 import yaml
+from desflow import SimulationContext
 from services.server import wait_until
 from support import desflow, lines
 
 EXAMPLES = Path(package.__file__).parent / "examples"
+BLUEPRINTS = [path for path in sorted(EXAMPLES.glob("*.yaml")) if "_" not in path.name]
 MODEL = """\
 simulation: {sim_id: Post, factor: 0, random_seed: 1, logical_start_time: 2026-01-01T00:00:00Z}
 resources: {clerk: {}}
@@ -187,8 +189,8 @@ def test_the_schema_takes_every_example_and_refuses_a_typo(tmp_path):
     validator = jsonschema.Draft202012Validator(json.loads(desflow("schema", cwd=tmp_path).stdout))
     validator.check_schema(validator.schema)
     cases = Path(__file__).parent.glob("conformance/*/blueprint.yaml")
-    for path in [*EXAMPLES.glob("*.yaml"), *cases]:
-        data = yaml.safe_load(path.read_text().replace("!python ", ""))
+    for path in [*BLUEPRINTS, *cases]:
+        data = SimulationContext.from_yaml(path).data
         validator.validate(json.loads(json.dumps(_text_keys(data), default=str)))
     assert not validator.is_valid(yaml.safe_load(MODEL.replace("resource:", "resorce:")))
 
@@ -199,7 +201,7 @@ def _text_keys(data):
     return [_text_keys(item) for item in data] if isinstance(data, list) else data
 
 
-@pytest.mark.parametrize("name", [path.stem for path in sorted(EXAMPLES.glob("*.yaml"))])
+@pytest.mark.parametrize("name", [path.stem for path in BLUEPRINTS])
 def test_an_example_is_copied_out_and_runs(tmp_path, name):
     assert desflow("examples", name, cwd=tmp_path).returncode == 0
     assert len(lines(desflow("run", f"{name}.yaml", "--sample", 3, cwd=tmp_path).stdout)) == 3

@@ -1,7 +1,6 @@
 """The plugin of docs/plugins.md, installed in a folder that only this file's commands can see."""
 
 import json
-import os
 import sqlite3
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from services.runs import desflow
+from support import with_example_plugin
 
 EXAMPLE = Path(__file__).parents[2] / "docs/example-plugin"
 BUILDER = """
@@ -31,10 +31,7 @@ app.run(until=4 * 3600)
 
 @pytest.fixture(scope="module")
 def env(tmp_path_factory):
-    target = tmp_path_factory.mktemp("site")
-    command = ["-m", "uv", "pip", "install", "--no-deps", "--target", target, EXAMPLE]
-    python(target, os.environ, *command)
-    return os.environ | {"PYTHONPATH": str(target)}
+    return with_example_plugin(tmp_path_factory.mktemp("site"))
 
 
 def python(folder, env, *arguments):
