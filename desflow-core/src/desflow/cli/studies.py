@@ -8,11 +8,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import Argument, Option
 
 from desflow.cli.display import print_table
+
+if TYPE_CHECKING:
+    from desflow.study import Findings
+
+_MOST_ROWS = 15
 
 
 def run_many(
@@ -81,6 +87,89 @@ def _copies(file: Path, count: int, as_json: bool, **options: Any) -> None:
     print(f"{finished} of {count} copies finished{rest}.", file=sys.stderr)
 
 
+def experiment(
+    file: Annotated[Path, Argument(help="The blueprint.", show_default=False)],
+    sweep: Annotated[
+        list[str] | None,
+        Option(metavar="PATH=VALUES", help="Sweep these instead: such as 4,6,8 or 4..8."),
+    ] = None,
+    replications: Annotated[int | None, Option(min=2, help="The runs of every design.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Use this random seed.")] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="End each run here.")] = None,
+    set_: Annotated[
+        list[str] | None, Option("--set", metavar="PATH=VALUE", help="Set in every design.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="For the CSV and report. Default: NAME-experiment")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="The number of local processes. Default: every core")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
+    ] = None,
+    state: Annotated[
+        Path | None, Option(metavar="DIR", help="Where finished runs are kept. Default: .desflow")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Compare designs, recommend the cheapest that meets the bounds, and write a report."""
+    from desflow import study
+    from desflow.blueprint import typed
+    from desflow.cli.running import parse_overrides
+    from desflow.context.history import DEFAULT_FOLDER
+    from desflow.study.outputs import REPORT, TABLE
+
+    swept = {
+        path: [typed(part.strip()) for part in values.split(",")]
+        if isinstance(values, str) and "," in values
+        else values
+        for path, values in parse_overrides(sweep).items()
+    }
+    out = out or Path(f"{file.stem}-experiment")
+    with counting("runs") as progress:
+        findings = study.experiment(
+            file,
+            sweep=swept or None,
+            replications=replications,
+            seed=seed,
+            until=until,
+            overrides=parse_overrides(set_),
+            workers=workers,
+            cluster=cluster,
+            out=out,
+            state=state or DEFAULT_FOLDER,
+            progress=progress,
+        )
+    if as_json:
+        print(json.dumps(findings.as_dict(), indent=2, default=str))
+    else:
+        _print_findings(findings)
+    print(f"Wrote {out / REPORT} and {out / TABLE}.", file=sys.stderr)
+
+
+def _print_findings(findings: "Findings") -> None:
+    from desflow.study.wording import Wording
+
+    words, bounded = Wording(findings), bool(findings.plan.bounds)
+    designs, rows = words.around(_MOST_ROWS), []
+    for design in designs:
+        row = ["*" * (design is findings.recommended), *design.values.values()]
+        row += [design.verdict] * bounded
+        for name in findings.headlines:
+            change = f" ({words.change(design, name)})"
+            mean = words.mean(name, findings.estimate(design, words.shown(design, name)))
+            row.append(mean + change * (design is not findings.baseline))
+        rows.append(row)
+    header = ["", *words.paths.values(), *["bounds"] * bounded]
+    print_table([*header, *map(words.column, findings.headlines)], rows, sys.stdout)
+    print(
+        f"\n{len(designs)} of {len(findings.designs)} designs. In brackets: the paired difference"
+        f" from {words.design(findings.baseline)}, with its {words.confidence} margin.\n"
+    )
+    print(f"{words.headline()}.", words.reason(), *words.caveats(), sep="\n")
+
+
 class Figure:
     """A number with the digits that an interval needs, which a table still aligns as a number."""
 
@@ -119,4 +208,4 @@ def counting(noun: str) -> Iterator[Callable[[int, int], None]]:
         yield show
 
 
-COMMANDS: list[Callable[..., Any]] = []
+COMMANDS: list[Callable[..., Any]] = [experiment]

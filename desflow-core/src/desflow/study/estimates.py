@@ -13,7 +13,7 @@ Values = Mapping[str, Any]
 """One run's results: a number, or a total and the count that it is to be divided by."""
 
 # With nothing observed these have no value, where a count that is left out is 0.
-_OBSERVED = re.compile(r"tasks\..*\.(wait|service)_\w+")
+OBSERVED = re.compile(r"tasks\..*\.(wait|service)_\w+")
 
 
 class Estimate(NamedTuple):
@@ -41,12 +41,13 @@ class Samples:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __contains__(self, number: int) -> bool:
-        return number in self._rows
-
     @property
     def names(self) -> list[str]:
         return sorted(self._columns)
+
+    def groups(self, name: str, by: str) -> list[str]:
+        """The names of a measure's groups, such as its hours."""
+        return [each for each in self.names if each.startswith(f"{name}.{by}=")]
 
     def add(self, number: int, values: Values) -> None:
         for name in values.keys() - self._columns.keys():
@@ -73,10 +74,12 @@ class Samples:
     def estimates(self, confidence: float = 0.95) -> dict[str, Estimate]:
         return {name: found for name in self.names if (found := self.estimate(name, confidence))}
 
-    def minus(self, other: "Samples", name: str, confidence: float = 0.95) -> Estimate | None:
+    def minus(
+        self, other: "Samples", name: str, confidence: float, its_name: str = ""
+    ) -> Estimate | None:
         """The paired difference, over the runs that both designs have."""
         runs = min(len(self), len(other))
-        own, theirs = self._column(name, runs), other._column(name, runs)
+        own, theirs = self._column(name, runs), other._column(its_name or name, runs)
         if not (own[1].any() and theirs[1].any()):
             return None
         (mean, errors), (base, base_errors) = _ratio(*own), _ratio(*theirs)
@@ -97,7 +100,7 @@ class Samples:
 
 
 def _blank(name: str, is_ratio: bool) -> tuple[float, float]:
-    return 0.0, 0.0 if is_ratio or _OBSERVED.fullmatch(name) else 1.0
+    return 0.0, 0.0 if is_ratio or OBSERVED.fullmatch(name) else 1.0
 
 
 def _ratio(totals: Any, counts: Any) -> tuple[float, Any]:

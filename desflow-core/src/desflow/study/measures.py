@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 from math import inf
 from typing import Any
 
+from desflow.core.clock import Clock
 from desflow.flow.contended import ContendedTask
 from desflow.flow.flow import Flow
 from desflow.flow.job import Job, Status
@@ -16,20 +17,44 @@ _QUARTER_HOUR = 900  # every zone's hours begin on one
 _GAVE_UP = ("balked", "reneged")
 
 
+class _Hours:
+    """The local hour of the day at simulation times, looked up once for each quarter of an hour."""
+
+    def __init__(self, clock: Clock) -> None:
+        phase = self._phase = clock.origin / 1000 % _QUARTER_HOUR
+        self._of = lru_cache(256)(lambda n: clock.local((n + 0.5) * _QUARTER_HOUR - phase).hour)
+
+    def at(self, _: Job, time: float) -> int:
+        return self._of((time + self._phase) // _QUARTER_HOUR)
+
+    def split(self, start: float, end: float) -> Iterator[tuple[int, float]]:
+        """The hours that a stretch of time touches, with its seconds in each."""
+        first, last = (int((time + self._phase) // _QUARTER_HOUR) for time in (start, end))
+        for quarter in range(first, last + 1):
+            begins = quarter * _QUARTER_HOUR - self._phase
+            if (seconds := min(end, begins + _QUARTER_HOUR) - max(start, begins)) > 0:
+                yield self._of(float(quarter)), seconds
+
+
+def _attribute(name: str, job: Job, _: float) -> str:
+    value: Any = job.attrs
+    for key in (name,) if name in value else name.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
 class Gauge:
     """One measure, in all and by group. Make it before the clock starts."""
 
-    def __init__(self, flow: Flow, name: str, spec: Measure) -> None:
-        self.flow, self.name, self.spec = flow, name, spec
+    def __init__(self, flow: Flow, name: str, spec: Measure, hours: _Hours) -> None:
+        self.flow, self.name, self.spec, self.hours = flow, name, spec, hours
         self.since = flow.start + flow.model.simulation.warmup
-        clock = flow.env.clock
-        self._phase = clock.origin / 1000 % _QUARTER_HOUR
-        self._hour = lru_cache(256)(
-            lambda quarter: clock.local((quarter + 0.5) * _QUARTER_HOUR - self._phase).hour
-        )
         self.whole = [0.0, 0.0]
         self.groups: dict[str, dict[Any, list[float]]] = {by: {} for by in spec.by}
-        self._keys = [(by, self._reader(by), cells) for by, cells in self.groups.items()]
+        self._keys: list[tuple[str, Callable[[Job, float], Any], dict[Any, list[float]]]] = [
+            (by, hours.at if by == HOUR else partial(_attribute, by.removeprefix("attr.")), cells)
+            for by, cells in self.groups.items()
+        ]
         self.attach()
 
     def attach(self) -> None:
@@ -37,22 +62,6 @@ class Gauge:
 
     def close(self, now: float) -> None:
         """Count what is unfinished at the end of the run."""
-
-    def hour(self, time: float) -> int:
-        return self._hour((time + self._phase) // _QUARTER_HOUR)
-
-    def _reader(self, by: str) -> Callable[[Job, float], Any]:
-        if by == HOUR:
-            return lambda job, time: self.hour(time)
-        name = by.removeprefix("attr.")
-
-        def attribute(job: Job, time: float) -> str:
-            value: Any = job.attrs
-            for key in (name,) if name in value else name.split("."):
-                value = value.get(key) if isinstance(value, dict) else None
-            return str(value).lower() if value is None or isinstance(value, bool) else str(value)
-
-        return attribute
 
     def cells(self, job: Job, time: float) -> list[list[float]]:
         """The totals that an entity counts in, going by the time at which it came."""
@@ -164,17 +173,10 @@ class StaffHours(Gauge):
                     ("measures", self.name), "an unlimited resource has no staff-hours"
                 )
             self.whole[0] += self._staff * (end - time)
-            for hour, seconds in self._hours(time, end) if HOUR in self.groups else ():
+            for hour, seconds in self.hours.split(time, end) if HOUR in self.groups else ():
                 self.new_cell(HOUR, hour)[0] += self._staff * seconds
         self._counted = flow.env.now
         self._staff = sum(flow.resources[name].nominal for name in self.spec.staff_hours)
-
-    def _hours(self, start: float, end: float) -> Iterator[tuple[int, float]]:
-        first, last = (int((time + self._phase) // _QUARTER_HOUR) for time in (start, end))
-        for quarter in range(first, last + 1):
-            begins = quarter * _QUARTER_HOUR - self._phase
-            if (seconds := min(end, begins + _QUARTER_HOUR) - max(start, begins)) > 0:
-                yield self._hour(quarter), seconds
 
     def _worked(self, units: int, job: Job, now: float, status: Status | None = None) -> None:
         if status is not None:
@@ -200,7 +202,8 @@ _GAUGES = {
 
 
 def attach_gauges(flow: Flow) -> list[Gauge]:
-    return [_GAUGES[spec.kind](flow, name, spec) for name, spec in flow.model.measures.items()]
+    hours, measures = _Hours(flow.env.clock), flow.model.measures
+    return [_GAUGES[spec.kind](flow, name, spec, hours) for name, spec in measures.items()]
 
 
 def _watch(part: Any, **hooks: Callable[..., None]) -> None:

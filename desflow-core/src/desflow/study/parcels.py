@@ -66,8 +66,7 @@ def _named_in_code(path: Path, folder: Path) -> Iterator[Path]:
                 module = f"{parent}.{alias.name}" if parent else alias.name
                 yield from (base / name for name in _module_files(module))
         elif isinstance(node, ast.Constant) and isinstance(text := node.value, str):
-            if not Path(text).is_absolute():
-                yield from (folder / text, path.parent / text)
+            yield from () if Path(text).is_absolute() else (folder / text, path.parent / text)
 
 
 def pack(subject: Subject) -> bytes:

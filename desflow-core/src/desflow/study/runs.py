@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from desflow.flow.flow import Flow
 from desflow.model.checks import build_model
 from desflow.model.model import Model
 from desflow.model.problems import ModelError
-from desflow.model.study_checks import settings, study_problems
+from desflow.model.study_checks import settings
 from desflow.plugins.errors import DesflowError, SimulationError
 from desflow.study.measures import attach_gauges
 
@@ -107,8 +107,6 @@ def prepare(
         data["run"] = _laid_over(data.get("run"), {"until": until})
     planned = None if experiment is None else _laid_over(context.data.get("experiment"), experiment)
     model = build_model(data | {"experiment": planned}, context.root)
-    if problems := list(study_problems(model)):
-        raise ModelError.of(problems, context.root)
     try:
         settings(model, overrides or {})
     except ValueError as error:
@@ -118,6 +116,9 @@ def prepare(
             raise ModelError(f"arrivals.{name}: a study reads these rows many times; give a list")
     if not connected and is_endless(model):
         raise ModelError("this model never ends; give it run.until, or pass --until")
+    warm = model.simulation.initial_time + model.simulation.warmup
+    if not connected and warm >= (model.run.until or inf):
+        raise ModelError(f"the warm-up lasts until {warm:g} s, which leaves nothing to measure")
     seed = model.simulation.random_seed if seed is None else seed
     base = secrets.randbits(32) if seed is None else seed
     folder = (context.path.parent if context.path else Path()).resolve()
@@ -141,6 +142,7 @@ def replication(subject: Subject, run: Run) -> Outcome:
             seed=seed,
             overrides=overrides,
             created=subject.created,
+            folder=subject.folder,
             paced=False,
             egress=False,
             ingress=False,
