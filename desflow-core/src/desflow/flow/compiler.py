@@ -12,7 +12,7 @@ from desflow.plugins.errors import SimulationError
 if TYPE_CHECKING:
     from desflow.flow.flow import Flow
 
-_BUILTINS = {each.__name__: each for each in (abs, len, max, min, round, sum, Exception)}
+_BUILTINS = {each.__name__: each for each in (abs, len, max, min, round, str, sum, Exception)}
 _TEMPLATE = """
 def evaluate(job, t{item}):
     try:
@@ -68,7 +68,8 @@ def compile_expression(
     if "random" in expression.uses:
         stream = flow.sampler.stream(stream_name(at), lambda rng, size: rng.random(size).tolist())
         names["random"] = stream.draw
-    acceptable = "0 < value < inf" if positive else "-inf <= value <= inf" if number else "True"
+    bounds = "0 < value < inf" if positive else "-inf <= value <= inf"
+    acceptable = f"value.__class__ is not str and {bounds}" if positive or number else "True"
     text = _TEMPLATE.format(
         item=", item" if takes_item else "",
         fetch="item = job.item" if "item" in expression.uses and not takes_item else "",

@@ -36,13 +36,16 @@ class ContendedTask(Task):
         self.resources = tuple(flow.resources[each] for each in spec.resource)
         self.keep = tuple(flow.resources[each] for each in spec.keep)
         self._env, self._status_kind = flow.env, flow.kind(Kind("event", name))
+        self._bare = {name: self.status(name) for name in ("balked", "reneged", "resumed")}
+        self._bare_kinds = {name: self.kind(name) for name in self._bare}
         self._balks, self._fails = self.expression("balk"), self.expression("fail")
         self._door = self.unit if self.unit and self.unit.queue_limit is not None else None
         self._door = None if spec.wait else self._door
         self._patience = self._allowance()
+        self._ways = {"failed": spec.on_fail, "balked": spec.on_balk, "reneged": spec.on_renege}
         self._preempts = spec.preempt
         self._put = phases.put_phase(self, self.finish) if spec.put else self.finish
-        self.served = self._served
+        self.served = self._served if spec.fail or spec.put else self.finish
         self.unit = None  # the phases below take the units
         self.first = phases.get_phase(self, self.start) if spec.get else self.start
         for resource in reversed(self.resources):
@@ -78,14 +81,14 @@ class ContendedTask(Task):
         if instance is None:
             instance = self.numbered
             self.numbered = instance + 1
-        job.previous = getattr(job, "instance", None)
+        job.previous = job.instance
         job.task, job.instance, job.since = self, instance, now
         job.priority, job.preempt = 0, self._preempts
         job.ranked = job.ahead = job.got = False
         job.item = job.waited = job.awaited = job.deadline = job.service = job.first_wait = None
         job.output = self.payload
         if self._balks is not None and self._balks(job, now):
-            self.lose(job, now, self.status("balked"))
+            self.lose(job, now, self._bare["balked"])
         elif self._door is not None and self._door.full and self._door not in job.held:
             self.lose(job, now, self.status("balked", resource=self._door.name))
         else:
@@ -156,7 +159,7 @@ class ContendedTask(Task):
     def _renege(self, job: Job, now: float) -> None:
         job.deadline = None
         job.awaited.withdraw(job, now)
-        self.lose(job, now, self.status("reneged"))
+        self.lose(job, now, self._bare["reneged"])
 
     def lose(self, job: Job, now: float, status: Status) -> None:
         """End an instance without success, and go on to the task for that, if there is one."""
@@ -169,19 +172,24 @@ class ContendedTask(Task):
         self._publish(job, now, status)
         if self.on_loss is not None:
             self.on_loss(job, now, status)
-        self._give_back(job, now, but=self.keep if outcome == "failed" else ())
+        if job.held:
+            self._give_back(job, now, but=self.keep if outcome == "failed" else ())
         if outcome == "failed" and spec.signal:
             self.flow.signals[spec.signal].fail(status["reason"])
-        ways = {"failed": spec.on_fail, "balked": spec.on_balk, "reneged": spec.on_renege}
-        if follower := ways.get(outcome, spec.on_interrupt_next):
-            job.payload = status
+        if follower := self._ways.get(outcome, spec.on_interrupt_next):
+            job.payload = dict(status)
             self._env.ready.appendleft((job, self.flow.tasks[follower].begin))
         else:
             self._end(job, now, status)
 
     def _publish(self, job: Job, now: float, status: Status) -> None:
-        self.counts[status["status"]] += 1
-        if self._status_kind is not None:
+        name = status["status"]
+        self.counts[name] += 1
+        if self._status_kind is None:
+            return
+        if status is self._bare.get(name):
+            self.log += now, self._bare_kinds[name], job.key, job.instance, None
+        else:
             self.log += now, self._status_kind, job.key, job.instance, capture(status)
 
     # Interrupts. Each waits its turn among the consequences of the step that caused it.
@@ -235,7 +243,7 @@ class ContendedTask(Task):
             self.waits.raise_one(wait, wait + pause)
         job.first_wait, job.stopped = (started, wait + pause), None
         job.since += pause
-        self._publish(job, now, self.status("resumed"))
+        self._publish(job, now, self._bare["resumed"])
         time = now + (
             self.draw() if self.draw and self.spec.on_interrupt == "restart" else job.left
         )

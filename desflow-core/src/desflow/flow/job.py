@@ -1,6 +1,7 @@
 """An entity on its way through tasks, and the count of those that one origin has made."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from desflow.core.resource import Resource
@@ -21,13 +22,14 @@ class Owner(Protocol):
         """The job's flow has ended: on a success, or with this status."""
 
 
+@dataclass(slots=True, init=False, eq=False, repr=False)
 class Job:
     """It is also the task instance that it is in, so a task allocates nothing.
 
     There is no `__init__`, for speed: each field is set by the phase that first needs it.
     """
 
-    # Set by `Origin.enter`.
+    # Set by `new_job`.
     key: str
     owner: Owner
     attrs: dict[str, Any]
@@ -35,9 +37,10 @@ class Job:
     payload: Any
     """That of the last task."""
     held: tuple[Resource, ...]
+    instance: int
+    """-1 before its first task."""
 
     # Set by every task.
-    instance: int
     since: float
     """When it was queued, and then when it started."""
     output: Any
@@ -45,7 +48,8 @@ class Job:
 
     # Set by a contended task.
     task: "ContendedTask"
-    previous: int | None
+    previous: int
+    """The instance number in the task before."""
     priority: Any
     ranked: bool
     preempt: bool
@@ -67,8 +71,6 @@ class Job:
     arguments: tuple[Any, Any]
     """What Python code passed for the first task's function."""
 
-    __slots__ = tuple(__annotations__)
-
     def evict(self, resource: Resource, by: Any, since: float) -> None:
         self.task.evicted(self, resource, by, since)
 
@@ -80,6 +82,7 @@ def new_job(key: str, owner: Owner, attrs: dict[str, Any], now: float) -> Job:
     job = Job()
     job.key, job.owner, job.attrs = key, owner, attrs
     job.born, job.payload, job.held = now, None, ()
+    job.instance = -1
     return job
 
 

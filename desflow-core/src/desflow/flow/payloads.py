@@ -64,7 +64,7 @@ def _caller(task: "Task") -> Build:
     wanted = [(name, read) for name, read in offered.items() if name in declared]
 
     def call(job: Job, now: float) -> Any:
-        args, kwargs = (job.previous is None and getattr(job, "arguments", None)) or usual
+        args, kwargs = (job.previous < 0 and getattr(job, "arguments", None)) or usual
         if wanted:
             kwargs = {name: read(job) for name, read in wanted} | kwargs
         try:
@@ -76,6 +76,6 @@ def _caller(task: "Task") -> Build:
 
 
 def _upstream(job: Job) -> Upstream | None:
-    if job.previous is None and job.payload is None:
+    if job.previous < 0 and job.payload is None:
         return None
-    return Upstream(job.previous, job.key, job.attrs, job.payload)
+    return Upstream(None if job.previous < 0 else job.previous, job.key, job.attrs, job.payload)

@@ -5,6 +5,7 @@ These three methods are the hot path of a run, so they write to the heap and the
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from heapq import heappush
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from desflow.flow.flow import Flow
 
 
+@dataclass(slots=True, init=False, eq=False, repr=False)
 class Task:
     name: str
     label: str
@@ -61,8 +63,6 @@ class Task:
     add_wait: Callable[[float], None]
     add_service: Callable[[float], None]
     seen: bool
-
-    __slots__ = tuple(__annotations__)
 
     def __init__(self, name: str, spec: tasks.Task, flow: "Flow") -> None:
         self.name, self.label, self.spec, self.flow = name, f"the task '{name}'", spec, flow
