@@ -78,12 +78,12 @@ class RunControl:
 
         It raises KeyError for an unknown path and ValueError for a value that would be refused.
         """
-        stored = self._env.registry.get(path).convert(value)
         try:
-            json.dumps(value)
-            capture(stored)
+            capture(value)  # as a record would hold it
+            json.dumps(value)  # and as the journal does
         except TypeError as error:
             raise ValueError(f"this cannot be written as JSON: {error}") from None
+        stored = self._env.registry.get(path).convert(value)
         self._env.driver.send(Change(path, value))
         return stored
 

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable
 from functools import partial
 from importlib.resources import files
 from pathlib import PurePath
-from time import thread_time
 from typing import Any
 
 import orjson
@@ -17,7 +16,7 @@ from starlette.responses import HTMLResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from desflow.dashboard.views import Views, plain
-from desflow.dashboard.watch import INTERVAL, REST
+from desflow.dashboard.watch import INTERVAL, Thrift
 from desflow.plugins.errors import suggest
 from desflow.plugins.records import capture
 
@@ -82,18 +81,17 @@ async def _events(views: Views, request: Request) -> Response:
     # Nothing is queued for a client: the next message is made once it has taken the last.
     async def messages() -> AsyncIterator[bytes]:
         sent: dict[str, bytes] = {}
+        thrift = Thrift()
         while True:
-            ended, began = views.watch.ended, thread_time()
-            news = {
-                n: text for n, make in chosen.items() if (text := capture(make())) != sent.get(n)
-            }
-            sent |= news
-            cost = thread_time() - began
+            ended = views.watch.ended
+            with thrift:
+                texts = {name: capture(make()) for name, make in chosen.items()}
+            news, sent = {n: text for n, text in texts.items() if text != sent.get(n)}, texts
             yield b"".join(b"event: %b\ndata: %b\n\n" % (n.encode(), t) for n, t in news.items())
             if ended:
                 yield b"event: end\ndata: null\n\n"
                 return
-            for _ in range(max(1, round(REST * cost / INTERVAL))):
+            for _ in range(max(1, round(thrift.rest / INTERVAL))):
                 if not views.watch.ended:
                     await asyncio.sleep(INTERVAL)
 

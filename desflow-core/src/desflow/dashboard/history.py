@@ -4,7 +4,7 @@ Counts and times are kept as running totals, so the average between any two rows
 many rows between them have been dropped.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import inf
 from typing import Any, NamedTuple
 
@@ -53,7 +53,9 @@ class Table(NamedTuple):
         span = below - below[starts]
         # The first rows have so little before them that chance would set the chart's scale.
         known = (span > 0) & (self.times - self.times[0] > (self.times[-1] - self.times[0]) / 40)
-        return np.divide(above - above[starts], span, np.full(len(span), np.nan), where=known)
+        means = np.full(len(span), np.nan)
+        np.divide(above - above[starts], span, means, where=known)
+        return means
 
 
 class History:
@@ -65,20 +67,27 @@ class History:
 
     def add(self, time: float, readings: Mapping[Column, float]) -> None:
         table = self.table
-        size, columns = len(table.times), table.columns
-        if size and time <= table.times[-1]:
+        if len(table.times) and time <= table.times[-1]:
             return
-        if size == _ROOM or not readings.keys() <= columns.keys():
-            if size == _ROOM:
-                older = _spread(table.times[:-RECENT])
-                table = table.pick(np.r_[older, size - RECENT : size])
-            size = len(table.times)
-            columns = {column: place for place, column in enumerate({**columns, **readings})}
-            self._times, self._rows = np.zeros(_ROOM), np.zeros((_ROOM, len(columns)))
-            self._times[:size], self._rows[:size, : len(table.columns)] = table.times, table.rows
+        if len(table.times) == _ROOM:
+            older = _spread(table.times[:-RECENT])
+            table = self._move(table.pick(np.r_[older, _ROOM - RECENT : _ROOM]), readings)
+        elif readings.keys() != table.columns.keys():  # actors come and go, and their parts do
+            table = self._move(table, readings)
+        size = len(table.times)
         self._times[size] = time
-        self._rows[size] = [readings.get(column, 0) for column in columns]
-        self.table = Table(self._times[: size + 1], self._rows[: size + 1], columns)
+        self._rows[size] = [readings[column] for column in table.columns]
+        self.table = Table(self._times[: size + 1], self._rows[: size + 1], table.columns)
+
+    def _move(self, table: Table, wanted: Iterable[Column]) -> Table:
+        """Copy a table to new arrays, with 0 in the columns that it lacks."""
+        size, columns = len(table.times), {column: place for place, column in enumerate(wanted)}
+        kept = [column for column in columns if column in table.columns]
+        self._times, self._rows = np.zeros(_ROOM), np.zeros((_ROOM, len(columns)))
+        self._times[:size] = table.times
+        old = table.rows[:, [table.columns[column] for column in kept]]
+        self._rows[:size, [columns[column] for column in kept]] = old
+        return Table(self._times[:size], self._rows[:size], columns)
 
     def recent(self, most: int = RECENT) -> Table:
         table = self.table.pick(slice(-most, None))

@@ -39,7 +39,7 @@ class Tail:
         return [
             {
                 "seq": seq,
-                "timestamp": timestamp.decode(),
+                "timestamp": timestamp,
                 "key": shorten(key),
                 "task": batch.kinds[kind].task,
                 "status": not batch.kinds[kind].finishing,

@@ -1,6 +1,6 @@
 """What a client can ask to see. These run on the server's thread, and only read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -10,13 +10,18 @@ from typing import Any
 
 import orjson
 
+from desflow.core.config import DistributionConfig
 from desflow.dashboard.charts import bottleneck, charts
 from desflow.dashboard.tail import shorten
 from desflow.dashboard.watch import Watch
 from desflow.model.graph import flow_graph
 from desflow.plugins.records import capture
+from desflow.plugins.units import to_rate, to_seconds
 
-_MOST_CONTROLS, _LARGEST_CONTROL = 400, 10_000
+_MOST_CONTROLS, _LARGEST_CONTROL = 1000, 10_000
+_MOST_LOOSE = 200
+_KINDS = {"queue_length": "resource", "level": "store", "finished": "task"}
+_UNITS: dict[Any, str] = {to_rate: "/s", to_seconds: "s"}
 _LATELY = 32
 """The readings, about 8 s of them, that a rate or the bottleneck is judged by."""
 
@@ -25,6 +30,7 @@ class Views:
     def __init__(self, watch: Watch) -> None:
         self.watch = watch
         self._graph = flow_graph(watch.model)
+        self._units = dict(_units(watch))
 
     def given(self, query: Mapping[str, str]) -> dict[str, Callable[[], Any]]:
         """Each view by name, for the options in a request's query."""
@@ -76,26 +82,32 @@ class Views:
     def changes(self) -> list[dict[str, Any]]:
         return [
             {"sim_ts": time, "path": path, "old": _brief(old), "new": _brief(new)}
+            | {"unit": self._units.get(path)}
             for time, path, old, new in list(self.watch.changes)
         ]
 
     def graph(self) -> dict[str, Any]:
         """The model's flow, and apart from it whatever only Python code uses."""
-        tasks = self.watch.model.tasks
-        nodes = [
-            node._asdict() | {"resources": tasks[node.name].resource if node.kind == "task" else []}
-            for node in self._graph.nodes
-        ]
-        drawn = {node.id for node in self._graph.nodes}
-        drawn |= {f"resources.{name}" for task in tasks.values() for name in task.resource}
-        for part in dict.fromkeys(part for part, _ in self.watch.history.table.columns):
-            section, _, name = part.partition(".")
-            if part not in drawn and section != "flows":
-                held = [name] if section == "resources" else []
-                nodes.append(
-                    {"id": part, "kind": section[:-1], "name": name, "layer": 0, "resources": held}
-                )
-        return {"nodes": nodes, "edges": [edge._asdict() for edge in self._graph.edges]}
+        nodes = [node._asdict() | {"resources": self._held(node.id)} for node in self._graph.nodes]
+        drawn = {part for node in nodes for part in (node["id"], *node["resources"])}
+        loose = (
+            {
+                "id": part,
+                "kind": _KINDS[measure],
+                "name": part.partition(".")[2],
+                "resources": [part] if measure == "queue_length" else [],
+            }
+            for part, measure in self.watch.history.table.columns
+            if measure in _KINDS and part not in drawn
+        )
+        edges = [edge._asdict() for edge in self._graph.edges]
+        return {"nodes": [*nodes, *islice(loose, _MOST_LOOSE)], "edges": edges}
+
+    def _held(self, part: str) -> list[str]:
+        """The resources of a part that is a task."""
+        section, _, name = part.partition(".")
+        task = self.watch.model.tasks.get(name) if section == "tasks" else None
+        return [f"resources.{resource}" for resource in task.resource] if task else []
 
     def controls(self, search: str) -> dict[str, Any]:
         """The first paths that hold every word of `search`."""
@@ -107,6 +119,7 @@ class Views:
         for path in islice(paths, _MOST_CONTROLS):
             with suppress(KeyError):  # the run has just removed it
                 control = _control(path, registry.get(path).value)
+                control["unit"] = self._units.get(path)
                 holder, _, key = path.rpartition(".")
                 if key in ("current_cap", "level") and f"{holder}.max_cap" in registry:
                     control["ceiling"] = plain(registry.get(f"{holder}.max_cap").value)
@@ -114,16 +127,29 @@ class Views:
         return {"controls": controls, "matches": len(paths)}
 
     def charts(self, whole: bool, focus: str | None) -> dict[str, Any]:
-        history, parts = self.watch.history, [focus] if focus else []
-        if focus and (task := self.watch.model.tasks.get(focus.removeprefix("tasks."))):
-            parts += [f"resources.{name}" for name in task.resource]
+        history, parts = self.watch.history, [focus, *self._held(focus)] if focus else []
         return charts(history.whole() if whole else history.recent(), parts)
+
+
+def _units(watch: Watch) -> Iterator[tuple[str, str]]:
+    """The paths that hold a rate or a time. A drawn field's mean may be anything else."""
+    model = watch.model
+    timed = {f"arrival.{name}": arrival.gap for name, arrival in model.arrivals.items()}
+    timed |= {f"service.{name}": service for name, service in model.services.items()}
+    timed |= {f"tasks.{name}.patience": task.patience for name, task in model.tasks.items()}
+    for name, resource in model.resources.items():
+        timed |= {f"breakdown.{name}.{part}": config for part, config in resource.breakdown or ()}
+    for name, config in timed.items():
+        if isinstance(config, DistributionConfig):
+            for key, parameter in config.family.parameters().items():
+                if parameter.convert in _UNITS:
+                    yield f"{model.simulation.sim_id}.{name}.{key}", _UNITS[parameter.convert]
 
 
 def plain(value: Any) -> Any:
     """A value that JSON can hold. Infinity is `"inf"`, and an odd object is its type's name."""
-    if isinstance(value, float) and not isfinite(value):
-        return str(value)
+    if isinstance(value, float):
+        return value if isfinite(value) else str(value)
     try:
         return orjson.loads(capture(value))
     except TypeError:

@@ -21,8 +21,6 @@ logger = logging.getLogger("desflow")
 
 INTERVAL = 0.25
 """The usual wall seconds between readings, and between messages to a client."""
-REST = 30
-"""After work for the dashboard, it rests for at least this many times as long."""
 _MOST_PARTS, _MOST_CHANGES = 2000, 300
 
 
@@ -31,6 +29,20 @@ class Changed(NamedTuple):
     path: str
     old: Any
     new: Any
+
+
+class Thrift:
+    """Times work that is repeated, and says how long a rest keeps it to 3% of a core."""
+
+    rest = _cost = 0.0
+
+    def __enter__(self) -> None:
+        self._began = thread_time()
+
+    def __exit__(self, *_: object) -> None:
+        cost = thread_time() - self._began
+        # The lesser of two, as one may have been charged for a garbage collection.
+        self.rest, self._cost = 33 * min(cost, self._cost), cost
 
 
 class Watch:
@@ -48,7 +60,7 @@ class Watch:
         self._since, self._factor = self.env.stats.since, self.env.factor
         self._totals: dict[Column, float] = {}
         self._carried: dict[Column, float] = {}
-        self._cost = 0.0
+        self._thrift = Thrift()
         self._over = threading.Event()
         self.env.registry.listeners.append(self._note)
         self._read()
@@ -79,11 +91,16 @@ class Watch:
             asked = self.control.ask(self._read)
 
     def _interval(self) -> float:
-        """Readings start close together, so that a short run has charts too."""
-        return max(min(INTERVAL, 0.01 + self.wall_seconds / 50), REST * self._cost)
+        """A fast run may be short, so its readings start close together."""
+        wanted = 0.01 + self.wall_seconds / 50 if self._factor < 0.001 else INTERVAL
+        return max(min(wanted, INTERVAL), self._thrift.rest)
 
     def _read(self) -> None:
-        began, env, now = thread_time(), self.env, self.control.now()
+        with self._thrift:
+            self._take_readings(self.control.now())
+
+    def _take_readings(self, now: float) -> None:
+        env = self.env
         if env.factor > 5 * self._factor:  # what went before would squeeze what follows
             self.history.recent_from = now
         if env.stats.since != self._since:  # the warm-up has ended, and zeroed the statistics
@@ -105,7 +122,6 @@ class Watch:
             totals.setdefault((f"tasks.{task}", "finished"), count)
         self.history.add(now, levels | totals)
         self.parts, self._totals = parts, totals
-        self._cost = thread_time() - began
 
 
 def _totals(part: object, readings: dict[str, Any], now: float) -> Iterator[tuple[str, float]]:

@@ -6,7 +6,11 @@ const token = document.querySelector("meta[name=token]").content;
 export async function put(route, body) {
   try {
     const headers = { Authorization: `Bearer ${token}` };
-    const answer = await fetch(`api/${route}`, { method: "PUT", headers, body: JSON.stringify(body) });
+    const answer = await fetch(`api/${route}`, {
+      method: "PUT",
+      headers,
+      body: JSON.stringify(body),
+    });
     return await answer.json();
   } catch {
     return { error: "the run cannot be reached" };

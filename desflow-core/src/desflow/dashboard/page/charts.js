@@ -19,19 +19,23 @@ const CHARTS = {
   utilization: { title: "Utilization", unit: () => ["%", 100], least: 100 },
   throughput: {
     title: "Throughput",
-    unit: (highest) => ((name, length) => [`per ${name}`, length])(...format.rateUnit(highest)),
+    unit: (highest) => format.handy("/s", highest),
     least: 1,
   },
   wait: {
     title: "Mean wait",
-    unit: (highest) => ((name, length) => [name, 1 / length])(...format.timeUnit(highest)),
+    unit: (highest) => format.handy("s", highest),
     least: 1,
   },
   level: { title: "Stock level", unit: () => ["", 1], least: 1, filled: true },
 };
 
 const figures = Object.entries(CHARTS).map(([name, chart]) => {
-  const [unit, legend, plot] = [html("span"), html("ul", { class: "legend" }), html("div", { class: "plot" })];
+  const [unit, legend, plot] = [
+    html("span"),
+    html("ul", { class: "legend" }),
+    html("div", { class: "plot" }),
+  ];
   const caption = html("figcaption", {}, html("h3", {}, chart.title), unit);
   const element = html("figure", { id: `chart-${name}`, hidden: "" }, caption, plot, legend);
   byId("charts").append(element);
@@ -46,7 +50,9 @@ const slots = new Map();
 /** A part keeps its colour from chart to chart, and while others come and go. */
 function assignColours(parts) {
   const used = new Set();
-  const kept = parts.filter((part) => slots.has(part) && !used.has(slots.get(part)) && used.add(slots.get(part)));
+  const kept = parts.filter(
+    (part) => slots.has(part) && !used.has(slots.get(part)) && used.add(slots.get(part)),
+  );
   for (const part of parts.filter((each) => !kept.includes(each))) {
     let slot = 0;
     while (used.has(slot)) slot++;
@@ -57,7 +63,7 @@ function assignColours(parts) {
 
 function markers(changes, clock, state, colour) {
   const describe = (change) =>
-    literal(`${format.localPath(change.path, state)}: ${format.value(change.old)} → ${format.value(change.new)}`);
+    literal(`${format.localPath(change.path, state)}: ${format.difference(change)}`);
   const times = changes.map((change) => clock(change.sim_ts));
   const shared = { yaxis: "y2", name: "", opacity: changes.length > 30 ? 0.35 : 1 };
   return [
@@ -88,14 +94,18 @@ function layout(plot, x, top, theme) {
     width: plot.clientWidth,
     height: plot.clientHeight,
     margin: { l: 42, r: 8, t: 8, b: 22 },
-    paper_bgcolor: "transparent",
-    plot_bgcolor: "transparent",
+    paper_bgcolor: theme("panel"),
+    plot_bgcolor: theme("panel"),
     font: { family: theme("font"), size: 11, color: theme("muted") },
     showlegend: false,
     dragmode: false,
     hovermode: "x unified",
-    hoverdistance: 6,
-    hoverlabel: { bgcolor: theme("panel"), bordercolor: theme("line"), font: { color: theme("text") }, namelength: 30 },
+    hoverlabel: {
+      bgcolor: theme("panel"),
+      bordercolor: theme("line"),
+      font: { color: theme("text") },
+      namelength: 30,
+    },
     xaxis: {
       ...axis,
       type: "date",
@@ -108,7 +118,13 @@ function layout(plot, x, top, theme) {
       spikecolor: theme("muted"),
       spikethickness: 1,
     },
-    yaxis: { ...axis, range: [-top * 0.02, top * 1.08], nticks: 5, ticklabelstandoff: 4, hoverformat: ",.3~r" },
+    yaxis: {
+      ...axis,
+      range: [-top * 0.02, top * 1.08],
+      nticks: 5,
+      ticklabelstandoff: 4,
+      hoverformat: ",.3~r",
+    },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
   };
 }
@@ -119,25 +135,43 @@ export function drawCharts(charts, changes, state) {
   const clock = format.clockOf(state);
   const x = charts.times.map(clock);
   const marked = changes.filter((change) => change.sim_ts >= charts.times[0]);
-  for (const name of ["queue_length", "throughput", "level"]) assignColours(Object.keys(charts[name]));
+  for (const name of ["queue_length", "throughput", "level"])
+    assignColours(Object.keys(charts[name]));
   for (const { name, element } of figures) element.hidden = !Object.keys(charts[name]).length;
-  for (const { name, chart, unit, legend, plot } of figures.filter(({ element }) => !element.hidden)) {
+  for (const { name, chart, unit, legend, plot } of figures.filter(
+    ({ element }) => !element.hidden,
+  )) {
     const lines = Object.entries(charts[name]);
     const highest = Math.max(0, ...lines.flatMap(([, values]) => values));
     const [unitName, scale] = chart.unit(highest);
     const traces = lines.map(([part, values]) => {
       const color = theme(`series-${slots.get(part)}`);
       const y = values.map((each) => (each === null ? null : each * scale));
-      const area = chart.filled ? { fill: "tozeroy", fillcolor: `${color}1a` } : {};
-      return { x, y, name: literal(format.partName(part)), mode: "lines", line: { color, width: 1.75 }, ...area };
+      const area =
+        chart.filled && lines.length <= 3 ? { fill: "tozeroy", fillcolor: `${color}1a` } : {};
+      return {
+        x,
+        y,
+        name: literal(format.partName(part)),
+        mode: "lines",
+        line: { color, width: 1.75 },
+        ...area,
+      };
     });
-    setText(unit, unitName);
-    legend.replaceChildren(...lines.map(([part], n) => {
-      const latest = traces[n].y.at(-1);
-      const item = html("li", {}, html("span", {}, format.partName(part)), html("b", {}, latest === null ? "–" : format.number(Number(latest.toFixed(2)))));
-      item.style.setProperty("--colour", traces[n].line.color);
-      return item;
-    }));
+    setText(unit, unitName.replace("/", "per "));
+    legend.replaceChildren(
+      ...lines.map(([part], n) => {
+        const latest = traces[n].y.at(-1);
+        const item = html(
+          "li",
+          {},
+          html("span", {}, format.partName(part)),
+          html("b", {}, latest === null ? "–" : format.number(Number(latest.toFixed(2)))),
+        );
+        item.style.setProperty("--colour", traces[n].line.color);
+        return item;
+      }),
+    );
     const top = Math.max(chart.least, highest * scale);
     const data = [...traces, ...markers(marked, clock, state, theme("muted"))];
     Plotly.react(plot, data, layout(plot, x, top, theme), { displayModeBar: false });

@@ -14,12 +14,19 @@ let drawn;
 const row = (...children) => html("span", { class: "row" }, ...children);
 
 function meter() {
-  const [name, amount, bar] = [html("span", { class: "name" }), html("span"), html("span", { class: "bar" })];
+  const [name, amount, bar] = [
+    html("span", { class: "name" }),
+    html("span"),
+    html("span", { class: "bar" }),
+  ];
   const [dots, waiting] = [html("span", { class: "dots" }), html("span", { class: "waiting" })];
   const element = html("span", { class: "meter" }, row(name, amount), bar, row(dots, waiting));
   function show(label, used, capacity, queue, units) {
     setText(name, label);
-    setText(amount, `${format.number(used)} / ${capacity === null ? "∞" : format.number(capacity)}`);
+    setText(
+      amount,
+      `${format.number(used)} / ${capacity === null ? "∞" : format.number(capacity)}`,
+    );
     bar.style.setProperty("--share", capacity ? Math.min(1, used / capacity) : Math.sign(used));
     bar.style.setProperty("--units", units && capacity && capacity <= MOST_UNITS ? capacity : 1);
     dots.style.setProperty("--dots", Math.min(queue, MOST_DOTS));
@@ -34,7 +41,9 @@ function makeCard(node, choose) {
   const meters = stock ? [meter()] : node.resources.map(meter);
   const [rate, note] = [html("span", { class: "rate" }), html("span", { class: "note name" })];
   const name = html("strong", { class: "name" }, node.name);
-  const body = meters.length ? [row(name, rate), ...meters.map((each) => each.element)] : [name, row(note, rate)];
+  const body = meters.length
+    ? [row(name, rate), ...meters.map((each) => each.element)]
+    : [name, row(note, rate)];
   const attributes = { type: "button", class: `card ${node.kind}`, title: node.id, tabindex: -1 };
   const element = html("button", attributes, ...body);
   if (node.kind !== "arrival") element.addEventListener("click", () => choose(node.id));
@@ -47,41 +56,72 @@ function makeCard(node, choose) {
     else if ("in_progress" in own) setText(note, `${format.number(own.in_progress)} active`);
     else setText(note, part in parts ? `${format.number(own.finished ?? 0)} done` : "Python");
     if (stock && part in parts) {
-      meters[0].show(node.kind, own.level, own.capacity, own.getters_waiting + own.putters_waiting);
+      meters[0].show("level", own.level, own.capacity, own.getters_waiting + own.putters_waiting);
     }
-    node.resources.forEach((name, n) => {
-      const held = parts[`resources.${name}`];
-      const label = node.kind === "resource" ? "busy" : name;
-      if (held) meters[n].show(held.down ? `${label} · down` : label, held.in_use, held.capacity, held.queue_length, true);
+    node.resources.forEach((resource, n) => {
+      const held = parts[resource];
+      const label = node.kind === "resource" ? "busy" : format.partName(resource);
+      if (held)
+        meters[n].show(
+          held.down ? `${label} · down` : label,
+          held.in_use,
+          held.capacity,
+          held.queue_length,
+          true,
+        );
     });
-    element.classList.toggle("bottleneck", node.resources.some((name) => `resources.${name}` === bottleneck));
+    element.classList.toggle("bottleneck", node.resources.includes(bottleneck));
     if (node.kind !== "arrival") element.ariaPressed = node.id === focus;
   }
   const width = meters.length ? 172 : 148;
   return { node, element, update, width, height: meters.length ? 38 + 50 * meters.length : 54 };
 }
 
-function drawEdges(curves, point) {
+/** The edges are drawn once, and each row of the diagram is a window onto them. */
+function drawEdges(curves, point, rows) {
   const head = svg("path", { d: "M0 1 9 5 0 9z" });
   const size = { markerWidth: 10, markerHeight: 10, markerUnits: "userSpaceOnUse" };
   const arrow = svg("marker", { id: "arrow", refX: 9, refY: 5, orient: "auto", ...size }, head);
   const paths = curves.map(({ edge, segments }) => {
-    const steps = segments.map(([from, ...rest], n) => `${n ? "L" : "M"}${point(from)}C${rest.map(point)}`);
+    const steps = segments.map(
+      ([from, ...rest], n) => `${n ? "L" : "M"}${point(from)}C${rest.map(point)}`,
+    );
     return svg("path", { class: `edge ${edge.kind}`, d: steps.join("") });
   });
-  const labels = curves.filter(({ edge }) => edge.label).map(({ edge, label }) => {
-    const element = html("span", { class: `label ${edge.kind}`, title: edge.label }, edge.label);
-    const [x, y] = point(label);
-    Object.assign(element.style, { left: `${x}px`, top: `${y}px` });
-    return element;
+  const windows = rows.map(({ from, length, top, breadth }) => {
+    const [[x, y], [width, height]] = [point([0, top]), point([length, breadth])];
+    const viewBox = [...point([from, 0]), width, height].join(" ");
+    return svg("svg", { x, y, width, height, viewBox }, svg("use", { href: "#edges" }));
   });
-  return [svg("svg", { "aria-hidden": true }, arrow, ...paths), ...labels];
+  return svg(
+    "svg",
+    { "aria-hidden": true },
+    svg("defs", {}, arrow, svg("g", { id: "edges" }, ...paths)),
+    ...windows,
+  );
+}
+
+/** A long diagram breaks between layers into rows, as text does into lines. */
+function wrap({ starts, length, breadth }, room) {
+  const cuts = [...starts.map((start) => Math.max(0, start - 18)), length];
+  const rows = [];
+  for (let n = 1; n < cuts.length; n++) {
+    if (!rows.length || cuts[n] - rows.at(-1).from > room) {
+      rows.push({ from: cuts[n - 1], top: rows.length * (breadth + 28), breadth });
+    }
+    rows.at(-1).length = cuts[n] - rows.at(-1).from;
+  }
+  return rows;
 }
 
 /** Two ways between the same nodes would hide each other, so they are drawn as one. */
 function merged(edges) {
   const groups = Map.groupBy(edges, (edge) => JSON.stringify([edge.source, edge.target]));
-  const label = (group) => group.map((edge) => edge.label).filter(Boolean).join(", ");
+  const label = (group) =>
+    group
+      .map((edge) => edge.label)
+      .filter(Boolean)
+      .join(", ");
   return [...groups.values()].map((group) => ({ ...group[0], label: label(group) }));
 }
 
@@ -92,14 +132,37 @@ function diagram(linked, edges, room) {
     const [length, breadth] = point([width, height]);
     return { ...node, length, breadth };
   });
-  const { items, curves, length, breadth } = arrange(nodes, merged(edges), (labelled) => (labelled ? (down ? 64 : 80) : 30));
-  for (const { node, element, width, height } of linked) {
-    const [x, y] = point([items.get(node.id).along, items.get(node.id).across]);
-    Object.assign(element.style, { left: `${x - width / 2}px`, top: `${y - height / 2}px` });
+  const gap = (labelled) => (labelled ? (down ? 64 : 80) : 30);
+  const layout = arrange(nodes, merged(edges), gap);
+  const [natural] = point([layout.length, layout.breadth]);
+  const fits = natural * SMALLEST_SCALE <= room;
+  const zoom = fits ? Math.min(room / natural, 1.1) : 0.85;
+  const rows = wrap(layout, fits || down || layout.breadth > 360 ? Infinity : room / zoom);
+
+  function place(element, [along, across]) {
+    const { from, top } = rows.findLast((each) => each.from <= along);
+    const [x, y] = point([along - from, across + top]);
+    Object.assign(element.style, { left: `${x}px`, top: `${y}px` });
+    return element;
   }
-  const canvas = html("div", { class: "canvas" }, ...drawEdges(curves, point), ...linked.map((card) => card.element));
-  const [width, height] = point([length, breadth]);
-  const zoom = width * SMALLEST_SCALE > room ? 0.85 : Math.min(room / width, 1.1); // too wide to fit, it scrolls
+  const labels = layout.curves
+    .filter(({ edge }) => edge.label)
+    .map(({ edge, label }) => place(html("span", { class: "label" }, edge.label), label));
+  const placed = linked.map(({ node, element }) => {
+    const { along, across } = layout.items.get(node.id);
+    return place(element, [along, across]);
+  });
+  const canvas = html(
+    "div",
+    { class: "canvas" },
+    drawEdges(layout.curves, point, rows),
+    ...labels,
+    ...placed,
+  );
+  const [width, height] = point([
+    Math.max(...rows.map((each) => each.length)),
+    rows.at(-1).top + layout.breadth,
+  ]);
   Object.assign(canvas.style, { width: `${width}px`, height: `${height}px`, zoom });
   return canvas;
 }
@@ -111,12 +174,16 @@ export function drawFlow({ nodes, edges }, choose) {
   drawn = shape;
   const focused = cards.find((card) => card.element === document.activeElement)?.node.id;
   cards = nodes.map((node) => makeCard(node, choose));
-  for (const { element, width, height } of cards) Object.assign(element.style, { width: `${width}px`, height: `${height}px` });
+  for (const { element, width, height } of cards)
+    Object.assign(element.style, { width: `${width}px`, height: `${height}px` });
   const ends = new Set(edges.flatMap((edge) => [edge.source, edge.target]));
-  const { linked = [], loose = [] } = Object.groupBy(cards, (card) => (ends.has(card.node.id) ? "linked" : "loose"));
+  const { linked = [], loose = [] } = Object.groupBy(cards, (card) =>
+    ends.has(card.node.id) ? "linked" : "loose",
+  );
   flow.replaceChildren();
   if (linked.length) flow.append(diagram(linked, edges, room));
-  if (loose.length) flow.append(html("div", { class: "loose" }, ...loose.map((card) => card.element)));
+  if (loose.length)
+    flow.append(html("div", { class: "loose" }, ...loose.map((card) => card.element)));
   if (cards.length) cards[0].element.tabIndex = 0;
   else flow.append(html("p", { class: "empty" }, "This model has no tasks, resources or stocks"));
   cards.find((card) => card.node.id === focused)?.element.focus();
@@ -125,7 +192,8 @@ export function drawFlow({ nodes, edges }, choose) {
 export function updateFlow(state, focus) {
   for (const card of cards) card.update(state, focus);
   byId("bottleneck").hidden = !state.bottleneck;
-  if (state.bottleneck) setText(byId("bottleneck"), `Bottleneck: ${format.partName(state.bottleneck)}`);
+  if (state.bottleneck)
+    setText(byId("bottleneck"), `Bottleneck: ${format.partName(state.bottleneck)}`);
 }
 
 export function reveal() {
@@ -140,7 +208,14 @@ flow.addEventListener("focusin", ({ target }) => {
 });
 flow.addEventListener("keydown", (event) => {
   const at = cards.findIndex((card) => card.element === event.target);
-  const moves = { ArrowRight: at + 1, ArrowDown: at + 1, ArrowLeft: at - 1, ArrowUp: at - 1, Home: 0, End: cards.length - 1 };
+  const moves = {
+    ArrowRight: at + 1,
+    ArrowDown: at + 1,
+    ArrowLeft: at - 1,
+    ArrowUp: at - 1,
+    Home: 0,
+    End: cards.length - 1,
+  };
   if (!(event.key in moves)) return;
   event.preventDefault();
   cards[moves[event.key]]?.element.focus();

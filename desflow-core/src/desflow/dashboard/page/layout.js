@@ -34,12 +34,18 @@ function lanes(nodes, edges) {
 function settle(layer, side) {
   for (const item of layer) {
     const near = item[side];
-    item.wish = near.length ? near.reduce((sum, each) => sum + each.across, 0) / near.length : item.across;
+    item.wish = near.length
+      ? near.reduce((sum, each) => sum + each.across, 0) / near.length
+      : item.across;
   }
   layer.sort((a, b) => a.wish - b.wish);
   const blocks = []; // members that would overlap move as one
   for (const item of layer) {
-    let block = { members: [item], size: item.breadth + GAP, start: item.wish - (item.breadth + GAP) / 2 };
+    let block = {
+      members: [item],
+      size: item.breadth + GAP,
+      start: item.wish - (item.breadth + GAP) / 2,
+    };
     while (blocks.length && blocks.at(-1).start + blocks.at(-1).size > block.start) {
       const last = blocks.pop();
       const members = [...last.members, ...block.members];
@@ -67,27 +73,48 @@ export function arrange(nodes, edges, gap) {
   }
   for (const layer of layers) settle(layer, "before");
   const loops = routes.some((route) => !route.step) ? 30 : 0;
-  const top = all.reduce((least, item) => Math.min(least, item.across - item.breadth / 2), Infinity) - loops;
+  const top =
+    all.reduce((least, item) => Math.min(least, item.across - item.breadth / 2), Infinity) - loops;
   for (const item of all) item.across -= top;
-  const labelled = new Set(routes.filter((r) => r.step && r.edge.label).map((r) => r.stops[0].layer + Math.min(r.step, 0)));
+  const labelled = new Set(
+    routes.filter((r) => r.step && r.edge.label).map((r) => r.stops[0].layer + Math.min(r.step, 0)),
+  );
   let length = 0;
   for (const layer of layers) {
     const depth = Math.max(...layer.map((item) => item.length));
-    for (const item of layer) Object.assign(item, { along: length + depth / 2, length: item.length || depth });
+    for (const item of layer)
+      Object.assign(item, { along: length + depth / 2, length: item.length || depth });
     length += depth + (layer === layers.at(-1) ? 0 : gap(labelled.has(layer[0].layer)));
   }
   const breadth = all.reduce((most, item) => Math.max(most, item.across + item.breadth / 2), 0);
-  return { items, length, breadth, curves: routes.map(curve) };
+  const starts = layers.map(
+    (layer) => layer[0].along - Math.max(...layer.map((item) => item.length)) / 2,
+  );
+  return { items, length, breadth, starts, curves: routes.map(curve) };
 }
 
 /** An edge as cubic segments of [along, across] points, and the place for its label. */
 function curve({ edge, stops, step }) {
   if (!step) {
     const [x, y] = [stops[0].along, stops[0].across - stops[0].breadth / 2];
-    return { edge, segments: [[[x + 24, y], [x + 24, y - 26], [x - 24, y - 26], [x - 24, y]]], label: [x, y - 20] };
+    return {
+      edge,
+      segments: [
+        [
+          [x + 24, y],
+          [x + 24, y - 26],
+          [x - 24, y - 26],
+          [x - 24, y],
+        ],
+      ],
+      label: [x, y - 20],
+    };
   }
   // An edge that leads back meets a node off its centre, clear of those that lead on.
-  const side = (item, sign) => [item.along + (sign * item.length) / 2, item.across + (step < 0 ? item.breadth / 3 : 0)];
+  const side = (item, sign) => [
+    item.along + (sign * item.length) / 2,
+    item.across + (step < 0 ? item.breadth / 3 : 0),
+  ];
   const segments = stops.slice(1).map((stop, n) => {
     const [from, to] = [side(stops[n], step), side(stop, -step)];
     const middle = (from[0] + to[0]) / 2;

@@ -12,7 +12,9 @@ const NAMES = ["state", "graph", "controls", "changes", "records", "charts"];
 const options = { search: "", span: "recent", focus: "" };
 const views = {};
 const stale = new Set();
-let source, charting, restUntil = 0;
+let source,
+  charting,
+  restUntil = 0;
 
 const complete = () => NAMES.every((name) => name in views);
 
@@ -39,10 +41,11 @@ function draw() {
   if (due.has("graph")) drawFlow(graph, focusOn);
   if (due.has("state")) drawStatus(state);
   if (due.has("state") || due.has("graph")) updateFlow(state, options.focus);
-  if (due.has("state") || due.has("controls")) drawControls(controls, state, options.search);
+  if (due.has("controls")) drawControls(controls, state, options.search);
   if (due.has("changes")) drawChanges(changes, state);
   if (due.has("records")) drawEvents(records);
-  if (due.has("charts") || due.has("changes")) charting ??= setTimeout(chart, restUntil - performance.now());
+  if (due.has("charts") || due.has("changes"))
+    charting ??= setTimeout(chart, restUntil - performance.now());
 }
 
 /** Charts are slow to draw, so they take at most a fifth of the page's time. */

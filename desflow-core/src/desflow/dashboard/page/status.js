@@ -20,7 +20,8 @@ function showStatus(kind, text, steerable) {
 
 export function drawLost(state) {
   byId("search").disabled = byId("span").disabled = true;
-  if (!state || ["running", "paused"].includes(state.status)) showStatus("lost", "Disconnected", false);
+  if (!state || ["running", "paused"].includes(state.status))
+    showStatus("lost", "Disconnected", false);
 }
 
 export function drawStatus(state) {
@@ -49,13 +50,19 @@ export function drawStatus(state) {
 }
 
 function drawSpeeds() {
-  const factors = [...new Set([...SPEEDS.map((each) => 1 / each), 0, factor])].sort((a, b) => b - a);
-  const name = (each) => (each === 0 ? "Full speed" : each === 1 ? "Real time" : `${format.number(1 / each)}×`);
-  speed.replaceChildren(...factors.map((each) => new Option(name(each), each, false, each === factor)));
+  const factors = [...new Set([...SPEEDS.map((each) => 1 / each), 0, factor])].sort(
+    (a, b) => b - a,
+  );
+  const name = (each) =>
+    each === 0 ? "Full speed" : each === 1 ? "Real time" : `${format.number(1 / each)}×`;
+  speed.replaceChildren(
+    ...factors.map((each) => new Option(name(each), each, false, each === factor)),
+  );
 }
 
 function fillTable(id, rows) {
-  const cell = (content) => html("td", typeof content === "string" ? { title: content } : {}, content);
+  const cell = (content) =>
+    html("td", typeof content === "string" ? { title: content } : {}, content);
   byId(id).replaceChildren(...rows.map((cells) => html("tr", {}, ...cells.map(cell))));
 }
 
@@ -64,7 +71,7 @@ export function drawChanges(changes, state) {
   const cells = (change) => [
     clock(change.sim_ts).slice(11, 19),
     format.localPath(change.path, state),
-    `${format.value(change.old)} → ${format.value(change.new)}`,
+    format.difference(change),
   ];
   fillTable("changes", changes.slice(-50).reverse().map(cells));
 }
@@ -73,15 +80,32 @@ export function drawChanges(changes, state) {
 function describe({ status, task, value }) {
   if (!status || value.endsWith("…")) {
     const badge = task && !status ? html("span", { class: "badge good" }, "finished") : "";
-    return html("span", { title: value }, badge, " ", html("code", {}, value === "{}" ? "" : value));
+    return html(
+      "span",
+      { title: value },
+      badge,
+      " ",
+      html("code", {}, value === "{}" ? "" : value),
+    );
   }
   const { status: word, path_id: _, ...rest } = JSON.parse(value);
   const details = Object.keys(rest).length ? JSON.stringify(rest) : "";
   const usual = ["queued", "started", "resumed", "repaired"].includes(word);
-  return html("span", {}, html("span", { class: usual ? "badge" : "badge hot" }, word), " ", html("code", {}, details));
+  return html(
+    "span",
+    {},
+    html("span", { class: usual ? "badge" : "badge hot" }, word),
+    " ",
+    html("code", {}, details),
+  );
 }
 
 export function drawEvents(events) {
-  const cells = (event) => [event.timestamp.slice(11, 23), event.key, event.task ?? "", describe(event)];
+  const cells = (event) => [
+    event.timestamp.slice(11, 23),
+    event.key,
+    event.task ?? "",
+    describe(event),
+  ];
   fillTable("events", events.toReversed().map(cells));
 }
