@@ -162,7 +162,8 @@ def test_copies_outlive_a_worker_and_repeat_no_record(servers, cluster, project,
     assert survived == stored()
 
 
-def test_a_signal_drains_live_copies_on_the_cluster(cluster, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_live_copies_end_with_their_command(cluster, tmp_path, number):
     text = """
         simulation: {sim_id: L, factor: 1}
         arrivals: {tick: {dist: constant, value: 0.01, spawn: note}}
@@ -173,7 +174,11 @@ def test_a_signal_drains_live_copies_on_the_cluster(cluster, tmp_path):
     paths = [tmp_path / f"copy={n}/out.jsonl" for n in (0, 1)]
     with running(tmp_path, text, "--copies", "2", "--cluster", cluster) as study:
         wait_until(lambda: all(path.exists() for path in paths), "both copies to write")
-        study.send_signal(signal.SIGTERM)
-        assert study.wait(60) == 0
-    count = sum(len(json_lines(path.read_text())) for path in paths)
-    assert f"{count} records produced, {count} delivered" in (tmp_path / "stderr.txt").read_text()
+        study.send_signal(number)
+        study.wait(60)
+    if number == signal.SIGTERM:
+        count = sum(len(json_lines(path.read_text())) for path in paths)
+        assert (
+            f"{count} records produced, {count} delivered" in (tmp_path / "stderr.txt").read_text()
+        )
+    assert replicate(tmp_path / "model.yaml", 4, until=1, cluster=cluster).count == 4

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -60,7 +61,7 @@ def test_a_design_on_the_bound_is_not_recommended_and_is_named(tmp_path):
 
 def test_designs_share_their_random_numbers(tmp_path):
     app = load(tmp_path, QUEUE)
-    found = experiment(app, sweep={"service.work.rate": [0.5, 0.51]}, bounds=[], minimize="")
+    found = experiment(app, sweep={"service.work.rate": [0.5, 0.51]}, bounds=[], minimize=None)
     own, faster = found.designs
     assert found.baseline is own
     assert found.difference(faster, "flows.people.started") == (0, 0, 0)
@@ -178,21 +179,21 @@ def test_the_command_goes_on_after_a_signal(tmp_path, number):
     (tmp_path / "gated.py").write_text(
         "import os, time\n"
         "def gate(context):\n"
-        "    while context.get_resource('desk').capacity == 6 and not os.path.exists('open'):\n"
-        "        open('reached', 'w').close()\n"
+        "    while context.get_resource('desk').capacity == 6 and 'GATED' in os.environ:\n"
+        f"        open({str(tmp_path / 'reached')!r}, 'w').close()\n"
         "        time.sleep(0.01)\n"
     )
     app = load(tmp_path, QUEUE + "telemetry: [{interval: 1d, function: !python gated.gate}]")
     asked = "experiment", "model.yaml", "--workers", "2", "--json"
     command = [sys.executable, "-m", "desflow", *asked]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as first:
+    gated = os.environ | {"GATED": "yes"}
+    with subprocess.Popen(command, cwd=tmp_path, env=gated, stdout=subprocess.PIPE) as first:
         try:
             wait_until((tmp_path / "reached").exists, "the last design")
         finally:
             first.send_signal(number)
         first.communicate(timeout=60)  # which ends only when no worker holds the pipe
     assert first.returncode
-    (tmp_path / "open").touch()
     second = desflow(*asked, cwd=tmp_path)
     assert "Going on from the" in second.stderr
     app.data.pop("telemetry")

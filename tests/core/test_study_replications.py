@@ -162,6 +162,12 @@ def test_an_error_in_a_worker_names_the_line_and_a_seed_that_repeats_it(tmp_path
         )
 
 
+def test_workers_that_are_spawned_as_on_macos_give_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr("desflow.study.places._FORKS", False)
+    app = load(tmp_path, QUEUE)
+    assert replicate(app, 4, workers=2) == replicate(app, 4)
+
+
 def test_a_worker_that_dies_is_an_error():
     with pytest.raises(DesflowError, match="worker process died"):
         replicate(drawing(lambda _: __import__("os")._exit(9)), 4, workers=2)

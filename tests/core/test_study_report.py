@@ -35,7 +35,9 @@ def test_three_commands_go_from_handle_times_to_a_roster(tmp_path, browser):
     services, times = tmp_path / "call-centre_services.yaml", "call-centre_handle-times.csv"
     line = desflow(tmp_path, "fit", times, "--column", "handle_time", "--line")
     assert line == services.read_text()
-    found = json.loads(desflow(tmp_path, "experiment", "call-centre.yaml", "--json"))
+    found = json.loads(
+        desflow(tmp_path, "experiment", "call-centre.yaml", "--replications", 6, "--json")
+    )
     assert list(found["recommended"]["values"].values()) == [6, 3, 6]
     with report(browser, tmp_path / "call-centre-experiment") as page:
         assert page.inner_text("h1") == "Recommended: early 6, middle 3, late 6"

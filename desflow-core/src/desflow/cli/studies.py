@@ -126,12 +126,11 @@ def experiment(
         else values
         for path, values in parse_overrides(sweep).items()
     }
+    keys: dict[str, Any] = {"sweep": swept, "replications": replications}
     out = out or Path(f"{file.stem}-experiment")
     with counting("runs") as progress:
         findings = study.experiment(
             file,
-            sweep=swept or None,
-            replications=replications,
             seed=seed,
             until=until,
             overrides=parse_overrides(set_),
@@ -140,6 +139,7 @@ def experiment(
             out=out,
             state=state or DEFAULT_FOLDER,
             progress=progress,
+            **{key: value for key, value in keys.items() if value},
         )
     if as_json:
         print(json.dumps(findings.as_dict(), indent=2, default=str))
@@ -189,7 +189,7 @@ class Figure:
 @contextmanager
 def counting(noun: str) -> Iterator[Callable[[int, int], None]]:
     """A bar on a terminal once a study has taken a moment. Meanwhile SIGTERM acts as Ctrl+C."""
-    began, bars = monotonic(), []
+    began, bars = monotonic(), list[Any]()
 
     def show(done: int, planned: int) -> None:
         if not bars and sys.stderr.isatty() and monotonic() - began > 0.3:

@@ -126,7 +126,9 @@ class Experiment(Section):
             yield "maximize", "give one of `minimize` and `maximize`"
         if self.most < self.replications:
             yield "max_replications", f"expected at least `replications`, {self.replications}"
-        if (count := prod(map(len, self.sweep.values())) * len(self.designs or [0])) > MOST_DESIGNS:
+        if (
+            count := prod(map(len, self.sweep.values())) * len(self.designs or [{}])
+        ) > MOST_DESIGNS:
             yield "sweep", f"this makes {count} designs, and the most is {MOST_DESIGNS}"
 
     @property

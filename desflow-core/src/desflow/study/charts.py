@@ -109,7 +109,7 @@ class Charts:
                     data.append(
                         series | (line if by_hour and not spec.staff_hours else {"type": "bar"})
                     )
-                layout = {
+                layout: dict[str, Any] = {
                     "xaxis": {"type": "category", **(_HOUR_TICKS if by_hour else {})},
                     "yaxis": self._axis(name),
                 }

@@ -2,9 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -20,7 +19,8 @@ from desflow.context.declaring import Time
 from desflow.model.model import Model
 from desflow.plugins.errors import DesflowError
 from desflow.study import worker
-from desflow.study.pools import Pool, Progress, open_pool
+from desflow.study.places import open_pool
+from desflow.study.pool import Pool, Progress
 from desflow.study.runs import Source, Subject, blamed, is_endless, prepare
 
 MOST_COPIES, MOST_PACED = 100_000, 256
@@ -79,7 +79,7 @@ def run_copies(
         if not earlier:
             subject.announce_seed()
             _save(subject, folder, name)
-        sites = [_Site(n, folder, until, overwrite, pool.stopping) for n in range(copies)]
+        sites = [_Site(n, folder, until, overwrite, pool.watcher) for n in range(copies)]
         return _run_all(pool, sites, progress or (lambda *_: None))
 
 
@@ -148,7 +148,7 @@ class _Site:
     folder: Path
     until: Time | None
     overwrite: bool
-    stopping: Any
+    watcher: worker.Watcher
 
     def __call__(self, subject: Subject) -> Copy:
         seed, over = subject.seed_of(self.number), threading.Event()
@@ -170,7 +170,8 @@ class _Site:
                 resume=True,
                 overwrite=self.overwrite,
             )
-            threading.Thread(target=self._watch, args=(context.control, over), daemon=True).start()
+            watched = self.watcher(), context.control, over
+            threading.Thread(target=_watch, args=watched, daemon=True).start()
             try:
                 context.finish()
             finally:
@@ -185,9 +186,9 @@ class _Site:
                 {} if repeat else context.env.stats.readings(),
             )
 
-    def _watch(self, control: RunControl, over: threading.Event) -> None:
-        with suppress(OSError, RuntimeError):  # the cluster has gone, and this worker goes next
-            while not over.is_set():
-                if (self.stopping or worker.STOPPING).wait(1):
-                    control.stop()
-                    return
+
+def _watch(told: Callable[[float], bool], control: RunControl, over: threading.Event) -> None:
+    while not over.is_set():
+        if told(1):
+            control.stop()
+            return

@@ -53,7 +53,7 @@ class Samples:
         for name in values.keys() - self._columns.keys():
             self._columns[name] = len(self._blank)
             self._blank.append(_blank(name, isinstance(values[name], Sequence)))
-        row = self._blank.copy()
+        row: list[Any] = self._blank.copy()
         for name, value in values.items():
             row[self._columns[name]] = value if isinstance(value, list | tuple) else (value, 1)
         self._rows[number], self._table = np.array(row, float).reshape(-1, 2), None

@@ -7,12 +7,12 @@ from typing import Any
 
 from desflow.context.declaring import Time
 from desflow.model.problems import ModelError
-from desflow.model.studies import Experiment
 from desflow.study import outputs
 from desflow.study.designs import Design, Judge, make_designs
 from desflow.study.findings import Findings
 from desflow.study.ledger import Ledger, open_ledger
-from desflow.study.pools import Pool, Progress, open_pool
+from desflow.study.places import open_pool
+from desflow.study.pool import Pool, Progress
 from desflow.study.replications import MOST_REPLICATIONS
 from desflow.study.runs import Run, Source, prepare
 
@@ -37,10 +37,9 @@ def experiment(
     `out` is a folder for results.csv and report.html. With a `state` folder, an experiment that
     was interrupted goes on from its finished runs.
     """
-    given = {key: value for key, value in keys.items() if value is not None}
-    subject, model = prepare(source, seed, until, overrides, experiment=given)
-    plan = model.experiment or Experiment()
-    if not (plan.sweep or plan.designs or plan.bounds):
+    subject, model = prepare(source, seed, until, overrides, experiment=keys)
+    plan = model.experiment
+    if plan is None or not (plan.sweep or plan.designs or plan.bounds):
         raise ModelError(
             "there is nothing to compare; add an `experiment` section with `sweep`, or pass such as"
             " --sweep resources.staff.current_cap=4..8"

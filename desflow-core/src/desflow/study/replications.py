@@ -11,7 +11,8 @@ from desflow.model.studies import to_threshold
 from desflow.model.study_checks import full_name
 from desflow.plugins.errors import DesflowError
 from desflow.study.estimates import Estimate, Samples
-from desflow.study.pools import Progress, open_pool
+from desflow.study.places import open_pool
+from desflow.study.pool import Progress
 from desflow.study.runs import Run, Source, prepare
 
 MOST_REPLICATIONS = 1_000_000

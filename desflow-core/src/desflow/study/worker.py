@@ -11,13 +11,15 @@ from typing import Any, TypeVar
 from desflow.study.runs import Subject
 
 T = TypeVar("T")
+Watcher = Callable[[], Callable[[float], bool]]
+"""Called in a task, it gives a function that waits so many seconds for the word to stop."""
 
 INHERITED: dict[str, Subject] = {}
 """The subjects that a forked worker has from its parent, by key."""
-STOPPING = threading.Event()
 DELIVERING = threading.Lock()
 """Held during a run with sinks, which must drain before its process ends."""
 
+_stopping = threading.Event()
 # A context has one run at a time, and threads would only take turns at the interpreter.
 _turn = threading.Lock()
 _unpacked: dict[str, Subject] = {}
@@ -43,13 +45,17 @@ def work(key: str, parcel: bytes | None, task: Callable[[Subject], T]) -> T:
             return task(subject)
 
 
+def parent_watcher() -> Callable[[float], bool]:
+    return _stopping.wait
+
+
 def obey_parent(stop: Any, leave: Any) -> None:
     """Make a local worker follow two pipes in place of signals, and never outlive its parent."""
     from multiprocessing import connection, parent_process
 
     def follow(parent: Any) -> None:
         connection.wait([stop, parent.sentinel])
-        STOPPING.set()
+        _stopping.set()
         connection.wait([leave, parent.sentinel])
         with DELIVERING:
             os._exit(1)
