@@ -1,4 +1,6 @@
 import asyncio
+import os
+import signal
 import subprocess
 import sys
 import threading
@@ -224,3 +226,77 @@ def test_the_console_logs_or_prints(caplog, capsys):
     ticking().add_egress("console").add_egress("console", format="json").run(1.5)
     assert caplog.messages[0].startswith("[EVT] {'sim_ts': 1.0, ")
     assert lines(capsys.readouterr().out)[0]["value"] == {"n": 0}
+
+
+@pytest.mark.parametrize("method", ["open", "write"])
+@pytest.mark.parametrize("error", [asyncio.CancelledError, SystemExit])
+def test_a_sink_that_is_cancelled_or_exits_fails_the_run(method, error):
+    async def leave(self, _):
+        raise error
+
+    with pytest.raises(ConnectorError, match=error.__name__):
+        ticking().add_egress(type("Leaving", (Collector,), {method: leave})()).run(5)
+
+
+def test_a_named_pipe_stays_open_for_the_whole_run(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    got = []
+    reader = threading.Thread(target=lambda: got.extend(lines(pipe.read_text())), daemon=True)
+    reader.start()
+    ticking().add_egress("jsonl", path=pipe, batch_size=1).run(500.5)
+    reader.join()
+    assert len(got) == 500
+
+
+def test_jsonl_to_stdout_ends_quietly_when_that_is_closed(tmp_path):
+    (tmp_path / "m.yaml").write_text(
+        "simulation: {sim_id: S, factor: 0, random_seed: 1}\n"
+        "arrivals: {a: {dist: constant, value: 1, spawn: t}}\n"
+        "tasks: {t: {id_field: n}}\n"
+        "egress: [{sink: jsonl, path: /dev/stdout, retry_for: 5}]\n"
+    )
+    command = [sys.executable, "-m", "desflow", "run", "m.yaml"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"{")
+        process.stdout.close()
+        assert process.wait(60) == 0
+
+
+def test_a_signal_during_the_last_writes_lets_them_finish():
+    class Slow(Collector):
+        async def write(self, batch):
+            await super().write(batch)
+            if len(self.sizes) == 1:
+                wait_until(lambda: not app.env.delivery.is_open, "the run to end")
+                os.kill(os.getpid(), signal.SIGINT)
+            await asyncio.sleep(0.01)
+
+    app, sink = ticking(), Slow()
+    try:
+        app.add_egress(sink, batch_size=10).run(100.5)
+    except KeyboardInterrupt:
+        pytest.fail("the signal cut the writes short")
+    assert len(sink.records) == 100
+
+
+def test_a_second_signal_does_not_wait_for_a_sink():
+    class Down(Collector):
+        async def write(self, batch):
+            wait_until(lambda: app.env.delivery.counts()[0].produced > 1, "a full queue")
+            first = signal.getsignal(signal.SIGINT)
+            os.kill(os.getpid(), signal.SIGINT)
+            wait_until(lambda: signal.getsignal(signal.SIGINT) is not first, "the first signal")
+            os.kill(os.getpid(), signal.SIGINT)
+            await asyncio.sleep(60)
+
+    app = ticking().add_egress(Down(), batch_size=1, max_queued_batches=1, retry_for=5)
+    with pytest.raises(KeyboardInterrupt):
+        app.run()
+
+
+def test_a_timeout_that_never_comes_does_not_keep_a_run_going():
+    env = DynamicRealtimeEnvironment(factor=0)
+    env.timeout(float("inf"))
+    env.timeout(5)
+    env.run()
+    assert env.now == 5

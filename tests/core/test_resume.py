@@ -5,6 +5,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from desflow import DesflowError, SimulationContext
@@ -231,3 +232,74 @@ def test_state_of_format_1_still_resumes():
     sink = Collector()
     SimulationContext.from_yaml("m.yaml").run(replay="latest", state="state", egress=[sink])
     assert written()[: len(before)] == before != written() == sink.records
+
+
+def test_records_that_an_error_kept_from_a_sink_arrive_on_resume():
+    def model(mended):
+        def wanted(record):
+            return 1 / (mended or record["seq"] != 50)
+
+        app = queue(when=wanted, batch_size=20)
+        return app.add_egress("jsonl", path="second.jsonl", flat=False)
+
+    with pytest.raises(DesflowError, match="ZeroDivisionError"):
+        model(mended=False).run(100, resume=True)
+    model(mended=True).run(100, resume=True)
+    assert written() == lines(Path("second.jsonl").read_text()) == replayed(model(True))
+
+
+def test_a_draining_run_keeps_the_until_that_it_was_given():
+    Path("m.yaml").write_text(
+        MODEL.replace("0.002", "0").split("ingress")[0]
+        + "egress: [{sink: jsonl, path: out.jsonl, flat: false}]\nrun: {until: 600, drain: true}"
+    )
+    stop_at(SimulationContext.from_yaml("m.yaml"), 20, until=50)
+    SimulationContext.from_yaml("m.yaml").run(resume=True)
+    assert written() == replayed(SimulationContext.from_yaml("m.yaml"))
+    assert written()[-1]["sim_ts"] < 300
+
+
+def test_other_sinks_cannot_finish_a_run_in_place_of_its_own():
+    stop_at(queue(), 100)
+    with pytest.raises(DesflowError, match="in: egress"):
+        queue().run(1000, resume=True, egress=[Collector()])
+
+
+def test_a_run_that_is_often_resumed_still_journals_checkpoints(monkeypatch):
+    monkeypatch.setattr("desflow.connectors.checkpoints._EVERY", 100)
+    for time in range(20, 200, 20):
+        stop_at(queue(), time)
+    assert state_file("journal").read_text().count('"checkpoint"') == len(written()) // 100 > 2
+
+
+def test_an_abandoned_run_does_not_overwrite_a_later_one():
+    def app():
+        built = SimulationContext("S", factor=0).add_task("t").add_egress("parquet", path="lake")
+        return built.add_arrival("a", "constant", value=1, spawn="t")
+
+    abandoned = app().start(1000, state=".desflow", overwrite=True)
+    abandoned.advance(100)
+    abandoned.close()
+    app().run(50, state=".desflow", overwrite=True)
+    files = sorted(Path("lake").glob("*.parquet"))
+    with pytest.raises(DesflowError, match="--overwrite"):
+        app().run(resume=True)
+    assert sorted(Path("lake").glob("*.parquet")) == files
+
+
+def test_a_paced_run_can_be_resumed_flat_out():
+    def model():
+        return SimulationContext("S", factor=1).add_egress("jsonl", path="out.jsonl")
+
+    stop_at(model(), 0.01)
+    app = model().start(1000, resume=True, paced=False)
+    assert app.env.factor == 0
+    app.finish()
+
+
+def test_the_state_takes_numpy_numbers_and_names_what_it_cannot_keep():
+    queue().run(10, state=".desflow", overrides={"arrival.jobs.rate": np.int64(2)})
+    assert written() == replayed(queue())
+    app = queue(path="other.jsonl").add_ingress("local", schedule=[(0, "S.x", timedelta(1))])
+    with pytest.raises(DesflowError, match=r"cannot keep datetime\.timedelta"):
+        app.run(state=".desflow")

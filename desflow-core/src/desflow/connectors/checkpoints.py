@@ -30,7 +30,7 @@ class Checkpoints:
         self._marks: list[int] = []
         self._ahead: deque[dict[str, Any]] = deque()
         self._held: list[Batch] = []
-        self._seq = self._journaled = self._width = 0
+        self._seq = self._vouched = self._width = 0
         self._digest = [0, 0, 0]
 
     def load(self, journaled: list[dict[str, Any]]) -> None:
@@ -54,30 +54,29 @@ class Checkpoints:
 
     def next_due(self) -> int:
         """The number of records at which a batch must end."""
-        return self._ahead[0]["seq"] if self._ahead else self._journaled + _EVERY
+        return self._ahead[0]["seq"] if self._ahead else (self._seq // _EVERY + 1) * _EVERY
 
     def admit(self, batch: Batch, now: float, marks: list[int]) -> list[Batch]:
         """The batches that may leave now that this one has come."""
+        due = self.next_due()
         self._absorb(batch)
         if not self._ahead:
-            if self._seq == self.next_due():
-                self._journaled = self._seq
-                if not self.read_only:
-                    self._journal.append({"checkpoint": {"seq": self._seq, "digest": self._digest}})
-            self.save(now, marks)
+            self.save(now, marks)  # first, so that its time covers all that is in the journal
+            if self._seq == due and not self.read_only:
+                self._journal.append({"checkpoint": {"seq": self._seq, "digest": self._digest}})
             return [batch]
         self._held.append(batch)
-        if self._seq < self._ahead[0]["seq"]:
+        if self._seq < due:
             return []
         if self._digest != self._ahead[0]["digest"]:
             raise self.departure()
         self._ahead.popleft()
-        self._journaled, held, self._held = self._seq, self._held, []
+        self._vouched, held, self._held = self._seq, self._held, []
         return held
 
     def departure(self) -> StateError:
         return StateError(
-            f"the replay departs from the original run between records {self._journaled}"
+            f"the replay departs from the original run between records {self._vouched}"
             f" and {self._ahead[0]['seq']}, so none of these were written. A run repeats only if"
             " its code and data files are unchanged, and all its randomness comes from the seed:"
             " draw from context.sampler.generator(name), not from `random`, uuid4 or the time."

@@ -32,6 +32,7 @@ class Delivery:
         self.warmup: float = -inf
         self.batch_size = LARGE_BATCH
         self.is_open = False
+        self._fault: BaseException | None = None
         self._log = log
         self._outlets: list[Outlet] = []
         self._inlets: list[Inlet] = []
@@ -93,6 +94,16 @@ class Delivery:
 
     def hand_over(self, now: float, *, everything: bool = True) -> None:
         """Send the log to the sinks: all of it, or only whole batches."""
+        if self._fault:
+            raise self._fault
+        try:
+            self._hand_over(now, everything)
+        except BaseException as error:
+            # A batch may have missed a sink, and a later one would move its position past the gap.
+            self._fault = error
+            raise
+
+    def _hand_over(self, now: float, everything: bool) -> None:
         log, state = self._log, self.state
         if not self.recording:
             log.items.clear()
@@ -147,6 +158,12 @@ class Delivery:
     def counts(self) -> list[SinkCount]:
         return [SinkCount(each.name, each.produced, each.delivered) for each in self._outlets]
 
+    def abandon(self) -> None:
+        """Stop without delivering what is left."""
+        self.is_open = False
+        for worker in self._workers():
+            worker.abort(patience=0.5)
+
     def close(self, now: float, last_words: Callable[[], None] | None = None) -> None:
         """Deliver what is left, and raise ConnectorError unless every sink got everything."""
         self.is_open = False
@@ -174,18 +191,17 @@ class Delivery:
 
     def _drain(self, now: float) -> None:
         state = self.state
-        if state and state.checkpoints.pending:  # nothing may be written that is not checked
-            for outlet in self._outlets:
-                outlet.flush()
-            return
+        # Nothing may be written that follows a gap, or that a checkpoint has yet to vouch for.
+        whole = not (self._fault or (state and state.checkpoints.pending))
         try:
-            if state:
-                state.stop(self._log.count, now)
-            self._send(self._log.take(0), last=True)
+            if whole:
+                if state:
+                    state.stop(self._log.count, now)
+                self._send(self._log.take(0), last=True)
         finally:
             for outlet in self._outlets:
                 outlet.flush()
-        if state:
+        if state and not state.checkpoints.pending:
             state.checkpoints.save(now, self._marks())
 
     def _explain(self, worker: Worker, error: BaseException) -> str:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+import numpy as np
+
 from desflow.plugins import DesflowError
 
 
@@ -27,8 +29,15 @@ def keeping(path: Path) -> Iterator[None]:
 
 
 def encode(entry: dict[str, Any]) -> bytes:
-    text = json.dumps(entry, separators=(",", ":")).encode()  # orjson has no infinity
+    # orjson has no infinity.
+    text = json.dumps(entry, separators=(",", ":"), default=_plain).encode()
     return b"%08x %b\n" % (crc32(text), text)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    raise StateError(f"cannot keep {value!r:.80} in the run's state; give a JSON value instead")
 
 
 def decode(line: bytes, where: str) -> dict[str, Any]:

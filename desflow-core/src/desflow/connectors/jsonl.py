@@ -5,14 +5,16 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 from pydantic import AliasChoices, Field
 
+from desflow.connectors.outlet import Enough
 from desflow.plugins import Batch, ConnectorError, Options, RunInfo, Sink, hookimpl
 
 _SLOTS: dict[tuple[str, Path], str] = {}
 """Which of a run's sinks has each file open."""
+_STDOUT = Path("/dev/stdout")
 
 
 class JsonlOptions(Options):
@@ -51,9 +53,10 @@ class JsonlEgress(Sink):
         self._position = 0
         self._spans: dict[str, list[int]] = {}  # where this run's lines start and end in each file
         self._mended: set[str] = set()
+        self._stream: BinaryIO | None = None
         if path.is_dir():
             raise ConnectorError(f"{path} is a folder; `path` must name a file")
-        self._is_stream = path.exists() and not path.is_file()
+        self._is_stream = path == _STDOUT or (path.exists() and not path.is_file())
         if self._is_stream:
             return None
         if _SLOTS.setdefault((run.run_id, path.resolve()), run.slot) != run.slot:
@@ -71,8 +74,7 @@ class JsonlEgress(Sink):
 
     async def write(self, batch: Batch) -> None:
         if self._is_stream:
-            with self._path.open("ab") as stream:
-                stream.write(batch.jsonl(flat=self.options.flat))
+            self._pour(batch.jsonl(flat=self.options.flat))
             return
         if batch.start != self._position:
             raise ConnectionError(f"it is at {self._position}, not at {batch.start}")
@@ -83,9 +85,22 @@ class JsonlEgress(Sink):
 
     async def close(self) -> None:
         _SLOTS.pop((self._run.run_id, self._path.resolve()), None)
+        if self._stream:
+            self._stream.close()
         for name in self._mended:
             with (self._path.parent / name).open("ab") as file:
                 os.fsync(file.fileno())
+
+    def _pour(self, text: bytes) -> None:
+        """Write to a pipe or a device. It stays open, because a reader ends when it is closed."""
+        self._stream = self._stream or self._path.open("ab")
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except BrokenPipeError:
+            raise (
+                Enough if self._path == _STDOUT else ConnectorError("its reader has gone")
+            ) from None
 
     def _texts(self, batch: Batch) -> dict[Path, bytes]:
         if self.options.path_router is None:

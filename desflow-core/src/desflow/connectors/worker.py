@@ -18,7 +18,7 @@ def explain(error: BaseException) -> str:
         return str(error)
     if isinstance(error, TimeoutError) and not str(error):
         return "no answer in time"
-    return f"{type(error).__name__}: {error}"
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 class Worker:
@@ -29,7 +29,7 @@ class Worker:
         self.name: str = connector.describe()
         self.error: BaseException | None = None
         self._opened: Future[Any] = Future()
-        self._is_open = False
+        self._is_open = self._aborted = False
         self._delay = 0.0
         self._loop = asyncio.new_event_loop()
         self._task = self._loop.create_task(self._main())
@@ -38,15 +38,15 @@ class Worker:
 
     def opened(self) -> Any:
         """Wait for what the connector's `open` returns."""
-        try:
-            return self._opened.result()
-        except Exception as error:
+        if (error := self._opened.exception()) is not None:
             raise ConnectorError(f"cannot open {self.name}: {explain(error)}") from error
+        return self._opened.result()
 
-    def abort(self) -> None:
+    def abort(self, patience: float = 10) -> None:
         """Stop without finishing the work, and close."""
+        self._aborted = True
         self._call(self._task.cancel)
-        self._thread.join(10)
+        self._thread.join(patience)
 
     def _call(self, function: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # the loop has ended
@@ -62,10 +62,11 @@ class Worker:
             self._start(answer)
             self._opened.set_result(answer)
             await self._work()
-        except Exception as error:
+        except BaseException as error:  # a client's own cancellation, or an exit, is a failure too
             if not self._opened.done():
                 self._opened.set_exception(error)
-            self.error = error
+            if not (self._aborted and isinstance(error, asyncio.CancelledError)):
+                self.error = error
         finally:
             self._ended()
             self._wake()

@@ -86,11 +86,16 @@ class Simulation:
         builder, options = self._builder, self._options
         model = self._model(until, ending)
         header = self._header(model, until)
-        if (state := self._find_state(model, header)) is not None:
+        if (state := self._find_state(header)) is not None:
             header = state.header
             state.until = state.until if until is None else until
             if state.until != until:
                 model = self._model(state.until, ending)
+        wired = self._wired(model)
+        if self.state:
+            hashes = history.fingerprint(builder.data, wired)
+            header.setdefault("model", hashes)
+            history.require_same(self.state, hashes, ("egress", "ingress") * self.state.read_only)
         self.seed: int = header["seed"]
         self.model = model
         self.env = env = self._environment(header)
@@ -110,7 +115,7 @@ class Simulation:
             folder=options.get("folder") or (builder.path.parent if builder.path else Path()),
             key_prefix="" if copy is None else f"copy{copy}-",
         )
-        self._connect(header)
+        self._connect(wired, header)
         if model.simulation.warmup:
             env.setup_warmup(model.simulation.warmup)
         if level := options.get("stats") or (model.stats and model.stats.level):
@@ -146,14 +151,13 @@ class Simulation:
             "copy": options.get("copy"),
         }
 
-    def _find_state(self, model: Model, header: dict[str, Any]) -> RunState | None:
+    def _find_state(self, header: dict[str, Any]) -> RunState | None:
         """Set up the state that is asked for, and return it if it is an earlier run's."""
         options, builder = self._options, self._builder
         if not (options.get("state") or options.get("resume") or options.get("replay")):
             return None
         root = Path(options.get("state") or history.DEFAULT_FOLDER)
         header["identity"] = history.identity(root, builder.path, header["sim_id"])
-        header["model"] = history.fingerprint(builder.data, model)
         found = None
         if name := options.get("replay"):
             found = RunState.load(history.find_run(root, name), read_only=True)
@@ -164,7 +168,8 @@ class Simulation:
         self._cleanup.callback(self.state.release)
         if found:
             self.drew_seed = False
-            history.require_same(found, header["model"], ("egress", "ingress") * found.read_only)
+            if found.read_only or history.runs(root)[-1][0] != found.folder:
+                found.header["overwrite"] = False  # it was not meant for what later runs wrote
             for key in ("seed", "overrides"):
                 if options.get(key) not in (None, {}, found.header[key]):
                     raise StateError(
@@ -190,24 +195,27 @@ class Simulation:
         env.pacer.go_live = env.pacer.go_live if paced else inf
         env.lag_interval = settings.lag_interval if self._options.get("lag", paced) else 0
         env.driver.max_steps = settings.max_steps
+        if self.state and not paced:
+            self.state.anchor = None
         return env
 
-    def _connect(self, header: dict[str, Any]) -> None:
-        options, model, delivery, state = self._options, self.model, self.env.delivery, self.state
-        egress, ingress = (
-            options.get("egress", True),
-            options.get("ingress", not options.get("replay")),
-        )
-        self._own_sinks = egress is True
-        if not (egress is True and ingress is True):
-            keys = {"egress": egress, "ingress": ingress}
-            swaps = {key: list(given or ()) for key, given in keys.items() if given is not True}
-            dropped = {{"egress": "sink", "ingress": "source"}[key]: None for key in swaps}
-            if any(swaps.values()):
-                data = {**self._builder.data, **swaps, **dropped, "run": None}
-                model = build_model(data, self._builder.root)
-            else:
-                model = model.model_copy(update=swaps | dropped)
+    def _wired(self, model: Model) -> Model:
+        """The model with the sinks and sources that this run has in place of its own."""
+        options = self._options
+        keys = {
+            "egress": options.get("egress", True),
+            "ingress": options.get("ingress", not options.get("replay")),
+        }
+        self._own_sinks = keys["egress"] is True
+        swaps = {key: list(given or ()) for key, given in keys.items() if given is not True}
+        dropped = {{"egress": "sink", "ingress": "source"}[key]: None for key in swaps}
+        if not any(swaps.values()):
+            return model.model_copy(update=swaps | dropped)
+        data = {**self._builder.data, **swaps, **dropped, "run": None}
+        return build_model(data, self._builder.root).model_copy(update={"run": model.run})
+
+    def _connect(self, model: Model, header: dict[str, Any]) -> None:
+        options, delivery, state = self._options, self.env.delivery, self.state
         delivery.routes += [route_for(self.flow, each, n) for n, each in enumerate(model.sinks)]
         delivery.sources += [each.connector for each in model.sources]
         delivery.taps += options.get("taps", ())
@@ -218,7 +226,7 @@ class Simulation:
             run_id=new_run_id(datetime.now(UTC)) if repeats else header["run_id"],
             sim_id=header["sim_id"],
             resumed=state is not None and state.resumed,
-            overwrite=options.get("overwrite", False) or (header["overwrite"] and not repeats),
+            overwrite=options.get("overwrite", False) or header["overwrite"],
             copy=header["copy"],
         )
 
@@ -282,6 +290,9 @@ class Simulation:
                 self.finished = self._due_note = not self.done_before
                 if self.finished and not self.env.halted:
                     self.flow.limits.report_stuck()
+        except KeyboardInterrupt:  # the second: the first comes as Stopped
+            self.env.abandon()
+            raise
         finally:
             self.close()
 

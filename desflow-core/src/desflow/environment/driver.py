@@ -44,7 +44,7 @@ class Driver:
         self._inbox: SimpleQueue[Any] = SimpleQueue()
         self._waiting: list[tuple[Change, str | None]] = []
         self._landed = self._paused_at = -inf
-        self._stopping = False
+        self._stopping = self._signalled = False
         self._stride, self._stalled, self._handed_over = 8, 0, 0.0
 
     def send(self, change: Change, source: str | None = None) -> None:
@@ -99,7 +99,7 @@ class Driver:
             if self._stride_on(horizon, one_step, until < inf or live or one_step):
                 if one_step:
                     return True
-            elif not (until < inf or steered or env.has_work() or (one_step and env.heap)):
+            elif not (until < inf or steered or self._has_work(one_step)):
                 return False
             elif horizon == until < inf:
                 env.now = until
@@ -109,6 +109,9 @@ class Driver:
                 pacer.switch()
             else:
                 self._sleep(min(env.peek(), until, pacer.go_live))
+
+    def _has_work(self, one_step: bool) -> bool:
+        return (one_step or self._env.has_work()) and self._env.peek() < inf
 
     def _stride_on(self, horizon: float, one_step: bool, tireless: bool) -> bool:
         env, steps = self._env, 1 if one_step else self._stride
@@ -183,12 +186,13 @@ class Driver:
         self.next_time = time
 
     @contextmanager
-    def stopping_on_signals(self) -> Iterator[None]:
+    def stopping_on_signals(self, *, afresh: bool = True) -> Iterator[None]:
         """The first SIGINT or SIGTERM stops the run between steps. A second acts as usual."""
+        self._signalled &= not afresh
         usual = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
-        main = threading.current_thread() is threading.main_thread()
+        wanted = not self._signalled and threading.current_thread() is threading.main_thread()
         taken: dict[int, Any] = {
-            n: h for n, h in usual.items() if main and signal.getsignal(n) == h
+            n: h for n, h in usual.items() if wanted and signal.getsignal(n) == h
         }
 
         def restore() -> None:
@@ -197,6 +201,7 @@ class Driver:
 
         def on_signal(*_: object) -> None:
             restore()
+            self._signalled = True
             self.stop()
 
         for number in taken:

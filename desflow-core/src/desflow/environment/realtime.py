@@ -234,9 +234,18 @@ class DynamicRealtimeEnvironment(Kernel):
             self.open()
         if self._phase != "open":
             return
+        self._shut()
+        with self.driver.stopping_on_signals(afresh=False):
+            self.delivery.close(self.now, self._publisher.close if self._publisher else None)
+
+    def abandon(self) -> None:
+        """End at once, without delivering what is left."""
+        self._shut()
+        self.delivery.abandon()
+
+    def _shut(self) -> None:
         self._phase = "closed"
         atexit.unregister(self.teardown)
-        self.delivery.close(self.now, self._publisher.close if self._publisher else None)
 
 
 def to_instance(number: Any) -> int:
