@@ -229,7 +229,7 @@ def test_any_expression_runs_or_is_refused(tokens):
 
 
 def test_a_mangled_blueprint_runs_or_is_refused(tmp_path):
-    rng = random.Random(1)
+    rng = random.Random(os.environ.get("DESFLOW_FUZZ_SEED", "1"))
     cases = sorted(Path(__file__).parent.glob("conformance/*/blueprint.yaml"))
     texts = [path.read_text() for path in cases if "replay" not in path.read_text()]
     texts.append(
@@ -269,3 +269,60 @@ def test_a_mangled_blueprint_runs_or_is_refused(tmp_path):
         except Exception as error:
             raise AssertionError(text) from error
     assert refused > 100
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("resources: {r: {current_cap:2}}", "'current_cap:2' .* a space after the colon"),
+        ("run: {until:8 h}", "a space after the colon"),
+        ("run:\n  until:8 h", "got 'until:8 h'; put a space"),
+        ("stats:all\nrun: {}", "a space after the colon"),
+        ("arrivals: {a: {dist: exponential, rate: 1,000/h}}", "'000/h' .* as 1000 and 1.5"),
+        ("services: {s: {dist: constant, value: 1,5 min}}", "as 1000 and 1.5"),
+        ("populations: {p: {size: '1,000'}}", "as 1000 and 1.5"),
+        ("tasks: {t: {payload: {x: {expr: round(t, 2)}}}}", "put quotes around"),
+        ("tasks: {t: {payload: {x: Oslo, Norway}}}", "'Norway' .* put quotes around"),
+        ("services: {s: {dist: exponential, mean: 5 min}}", "write rate: 1/5 min"),
+        ("arrivals: {a: {rate: 3}}", "expected a distribution"),
+        ("sink: {sink: console, disorder: {drop: 2%}}", "write 2% as 0.02"),
+        ("tasks: {t: {fail: 0.03}}", r"write random\(\) < 0.03"),
+        ("tasks: {t: {set: {channel: 1}, attributes: [chanel]}}", "did you mean 'channel'"),
+        ("tasks: {t: {set: {amount: 1}, fail: attr.amont > 1}}", "did you mean 'amount'"),
+        ("tasks: [a, b]", "expected a mapping, got a list"),
+        ("egress: {sink: console}", "start each entry with `- `"),
+        ("arrivals: {a: {dist: constant, value: 1, attributes: {spawn: t}}}", "indented too far"),
+        ("arrivals: {a: {dist: constant, value: 1, profile: {hours: {8: 1, 8:00: 2}}}}", "same"),
+        ("tasks: {t: {payload: {x: attr.y}}}", "did you mean {expr: attr.y}"),
+        ("tasks: {t: {payload: {x: {faker: email}}}}", "did you mean `fake`"),
+        ("tasks: {t: {payload: {x: {distribution: normal, mean: 1}}}}", "did you mean `dist`"),
+        ("tasks: {t: {payload: {x: {choice: [US: 6, DE: 4]}}}}", "weights as one mapping"),
+        ("tasks: {t: {payload: {x: {choice: [{fake: email}, ~]}}}}", "cannot be random"),
+        ("tasks: {t: {payload: {x: {fake: city, locale: de_at}}}}", "did you mean 'de-at'"),
+    ],
+)
+def test_a_newcomers_mistake_is_refused_with_its_fix(tmp_path, text, said):
+    assert re.fullmatch(f"model.yaml:2: .*{said}.*", refusal(tmp_path, HEAD + text))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_key_with_a_colon_may_have_no_value(tmp_path, end):
+    text = f"# Tromsø 👩 匪{end}  a: {{b: , c: ''}}{end}  ø:{end}  d:   # later{end}  e:"
+    assert variables(tmp_path, text) == {"a": {"b": None, "c": ""}, "ø": None, "d": None, "e": None}
+
+
+def test_data_that_looks_like_a_field_can_be_kept(tmp_path):
+    text = HEAD + "arrivals: {a: {dist: constant, value: 1, spawn: t}}\ntasks: {t: {payload: "
+    text += "{a: {literal: attr.x}, b: {exp: 60}, c: {choice: [{literal: {pick: 1}}]}}}}"
+    [event] = collect(load(tmp_path, text), 1.5).events
+    assert event["value"] == {"a": "attr.x", "b": {"exp": 60}, "c": {"pick": 1}}
+
+
+@pytest.mark.parametrize(
+    ("section", "entry"),
+    [("tasks", "t{0}: {{next: tt{0}}}"), ("scenario", "- {{at: 1, path: S.v{0}, value: 1}}")],
+)
+def test_only_the_first_of_many_unknown_names_are_searched_for(tmp_path, section, entry):
+    entries = "".join(f"\n  {entry.format(n)}" for n in range(50))
+    said = refusal(tmp_path, f"{HEAD}variables: {{v: 1}}\n{section}:{entries}").splitlines()
+    assert [";" in line for line in said] == [True] * 20 + [False] * 30

@@ -1,6 +1,7 @@
 """Reading a blueprint's files. It works on the parser's events, so no input can make it recurse."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -95,16 +96,18 @@ class _Reader:
     def parse(self, text: str, path: Path, depth: int) -> _Node:
         variables = Variables()
         try:
-            return self._document(yaml.parse(variables.hide(text), _PARSER), path, variables, depth)
+            return self._document(variables.hide(text), path, variables, depth)
         except yaml.YAMLError as error:
             raise self._refuse(*_syntax(error, path, text)) from None
 
-    def _document(self, events: Any, path: Path, variables: Variables, depth: int) -> _Node:
+    def _document(self, text: str, path: Path, variables: Variables, depth: int) -> _Node:
         stack: list[_Node] = []
         anchors: dict[str, _Node] = {}
         root: _Node | None = None
-        for event in events:
-            place = Place(str(path), event.start_mark.line + 1)
+        events: Any = pairwise(yaml.parse(text, _PARSER))
+        for before, event in events:
+            mark = event.start_mark
+            place = Place(str(path), mark.line + 1)
             if isinstance(event, yaml.CollectionStartEvent):
                 empty: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
                 stack.append(_Node(empty, place, anchor=event.anchor, tag=event.tag))
@@ -114,6 +117,9 @@ class _Reader:
                 node = self._close(stack.pop(), path, depth + len(stack))
             elif isinstance(event, yaml.ScalarEvent):
                 node = self._scalar(event, place, variables, path, depth + len(stack))
+                key = stack[-1].key if stack and not event.value else None
+                if key and ":" not in text[before.end_mark.index : mark.index]:
+                    self.note(key.place, _stray(str(key.value)))
             elif isinstance(event, yaml.AliasEvent):
                 if event.anchor not in anchors:
                     raise self._refuse(place, f"no anchor &{event.anchor} ends before this alias")
@@ -209,6 +215,16 @@ class _Reader:
             self.note(node.place, "only a mapping can have keys laid over it")
 
 
+def _stray(key: str) -> str:
+    """What to say of a key with no colon, which YAML finds in `{a:1}` and in `{a: 1,000}`."""
+    fix = "inside {...} a comma ends a value, so put quotes around text that has one"
+    if ":" in key:
+        fix = "put a space after the colon"
+    elif key[:1].isdigit() and ")" not in key:
+        fix = "inside {...} a comma ends a value, so write numbers as 1000 and 1.5"
+    return f"'{key:.80}' is read as a key with no value; {fix}"
+
+
 def _syntax(error: yaml.YAMLError, path: Path, text: str) -> tuple[Place, str]:
     mark, began = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
     line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
@@ -221,6 +237,10 @@ def _syntax(error: yaml.YAMLError, path: Path, text: str) -> tuple[Place, str]:
         hint = "indent with spaces, not tabs"
     elif "\xa0" in shown:
         hint = "the line has a no-break space; use plain spaces"
+    elif shown.startswith("```"):
+        hint = "remove the lines of backticks, which belong to the page that it was copied from"
+    elif "expected ':'" in problem and began:
+        line, hint = began.line, "write `key: value`, with a space after the colon"
     elif began and began.line != line:
         hint = f"{error.context} from line {began.line + 1}; {hint}"  # type: ignore[attr-defined]
     return Place(str(path), line + 1), f"not valid YAML: {problem}; {hint}"

@@ -62,7 +62,8 @@ def examples(
     """List the examples, or copy one out."""
     from desflow.plugins.errors import DesflowError, suggest
 
-    known = {path.stem: path for path in sorted(_EXAMPLES.glob("*.yaml"))}
+    # An example's other files are called `<name>_...`.
+    known = {path.stem: path for path in sorted(_EXAMPLES.glob("*.yaml")) if "_" not in path.stem}
     if name is None:
         rows = (
             [stem, path.read_text("utf-8").split("\n")[0].lstrip("# ")]
@@ -72,7 +73,6 @@ def examples(
         return
     if (name := name.removesuffix(".yaml")) not in known:
         raise DesflowError(f"there is no example '{name}'; {suggest(name, known)}")
-    # An example's other files have names that start with its own.
     files = {folder / path.name: path.read_bytes() for path in _EXAMPLES.glob(f"{name}[._]*")}
     for path, content in files.items():
         if path.exists() and path.read_bytes() != content:

@@ -24,6 +24,8 @@ from desflow.plugins.errors import suggest
 from desflow.plugins.units import NUMBER_OR_TEXT, to_number
 
 T = TypeVar("T")
+MOST_HINTS = 20
+"""Finding the closest name takes a look at every name, so only the first mistakes get one."""
 USE_A_PROCESS = "is not supported; a Python process covers it (see `processes`)"
 
 
@@ -70,8 +72,10 @@ class Section(BaseModel):
 def check_name(info: ValidationInfo, section: str, name: str) -> str:
     """Refuse a name that no entry of the section has. A lone builder call knows no names yet."""
     if info.context is not None and name not in info.context[section]:
-        known = info.context[section]
-        raise ValueError(f"'{name:.80}' is not in `{section}`; {suggest(name, known)}")
+        info.context["unknown"].add(name)
+        few = len(info.context["unknown"]) <= MOST_HINTS
+        hint = f"; {suggest(name, info.context[section])}" if few else ""
+        raise ValueError(f"'{name:.80}' is not in `{section}`{hint}")
     return name
 
 
@@ -106,7 +110,10 @@ def to_distribution(value: Any) -> DistributionConfig:
         return DistributionConfig(**{str(key): item for key, item in value.items()})
     except ValueError as error:
         named = [word for word in re.findall(r"\w+", str(error)) if word in value]
-        raise refusal(Problem((named[0] if named else "dist",), str(error))) from None
+        message = str(error)
+        if message.startswith("exponential does not take mean"):
+            message += f"; write rate: 1/{value['mean']!s:.80}"
+        raise refusal(Problem((named[0] if named else "dist",), message)) from None
 
 
 def as_list(value: Any) -> Any:

@@ -2,12 +2,12 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import PlainValidator, WithJsonSchema
+from pydantic import PlainValidator, WithJsonSchema, field_validator
 
 from desflow.model.base import Count, Section, Weight, as_list
 from desflow.plugins.errors import suggest
@@ -72,6 +72,15 @@ class Profile(Section):
     weekdays: dict[Days, Weight] = {}
     dates: dict[Annotated[date, PlainValidator(_date), _TEXT], Weight] = {}
 
+    @field_validator("hours", "weekdays", "dates", mode="wrap")
+    @classmethod
+    def _each_once(cls, given: Any, handler: Callable[[Any], Any]) -> Any:
+        if len(read := handler(given)) < len(given):
+            raise ValueError(
+                "two keys mean the same, as 8 and 08:00 or sat and Sat do; keep only one"
+            )
+        return read
+
     def faults(self) -> Iterator[tuple[str, str]]:
         if DAY in self.hours:
             yield "hours", "the hours of a day are 0 to 23; midnight is 0"
@@ -112,8 +121,8 @@ class Shift(Section):
 
 def peak(shifts: Mapping[str, Shift], caps: Mapping[str, int]) -> int:
     """The most units that are on at once."""
+    starts = {(day, shift.hours[0]) for shift in shifts.values() for day in shift.days}
     return max(
-        sum(caps[name] for name, shift in shifts.items() if shift.covers(day, starting.hours[0]))
-        for starting in shifts.values()
-        for day in starting.days
+        sum(caps[name] for name, shift in shifts.items() if shift.covers(*start))
+        for start in starts
     )

@@ -1,14 +1,18 @@
 """From plain data to a model, with every problem found at once."""
 
+import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
-from itertools import product
+from itertools import count, product
 from typing import Any
 
 import simpy
 from pydantic import ValidationError
 
 from desflow.core.registry import SimulationRegistry, UnknownPathError
+from desflow.model.base import MOST_HINTS
+from desflow.model.expressions import Expression
 from desflow.model.model import Model, signal_mapping
 from desflow.model.parameters import register
 from desflow.model.problems import Location, ModelError, Place, Problem, problems_in
@@ -17,6 +21,8 @@ from desflow.model.tasks import expressions_in
 from desflow.model.values import Pick, makers
 
 _NAMED = ("resources", "containers", "stores", "services", "populations", "tasks", "signals")
+_ATTRIBUTE = r"\battr\.(\w+)"
+Expressions = list[tuple[Location, Expression]]
 
 
 def build_model(data: dict[str, Any], root: Place | None = None) -> Model:
@@ -29,6 +35,7 @@ def build_model(data: dict[str, Any], root: Place | None = None) -> Model:
         for section in _NAMED
     }
     names["stocks"] = names["stores"] | names["containers"]
+    names["unknown"] = set()
     problems: list[Problem] = []
     try:
         model = Model.model_validate(data, context=names)
@@ -41,8 +48,12 @@ def build_model(data: dict[str, Any], root: Place | None = None) -> Model:
     unsound = [f".{problem.location[1]}." for problem in problems if problem.location[1:]]
     unsound += [f".{str(p.location[0])[:-1]}" for p in problems if len(p.location) == 1]
     problems += [*_contention(model), *_lock_order(model), *_names(model), *_times(model)]
-    problems += [p for path, p in _paths(model) if not any(part in path for part in unsound)]
-    if problems := problems or list(study_problems(model)):
+    sections = {name: getattr(model, name) for name in ("arrivals", "tasks", "scenario", "run")}
+    expressions = list(expressions_in(sections))
+    problems += _chances(expressions)
+    paths = _paths(model, expressions)
+    problems += [p for path, p in paths if not any(part in path for part in unsound)]
+    if problems := problems or [*_misspelt_attributes(model, expressions), *study_problems(model)]:
         raise ModelError.of(problems, root)
     return model
 
@@ -119,6 +130,31 @@ def _names(model: Model) -> Iterator[Problem]:
         yield Problem(("populations", circle[0]), f"picks go in a circle: {' > '.join(circle)}")
 
 
+def _chances(expressions: Expressions) -> Iterator[Problem]:
+    """A condition that is a fraction is meant as a chance, but would always be true."""
+    for at, expression in expressions:
+        tests = at[2:] in (("fail",), ("balk",)) or (at[2] == "next" and at[-1] == "condition")
+        if tests and re.fullmatch(r"0\.\d+", expression.source):
+            yield Problem(at, f"a number is always true; write random() < {expression.text}")
+
+
+def _misspelt_attributes(model: Model, expressions: Expressions) -> Iterator[Problem]:
+    """A slip would publish a column of nulls, or stop the run after it has written files."""
+    if model.runs_python or any(arrival.replay for arrival in model.arrivals.values()):
+        return  # they may give any attribute
+    known = {"parent"}.union(
+        *(arrival.attributes for arrival in model.arrivals.values()),
+        *(task.set for task in model.tasks.values()),
+    )
+    read = {name: at for at, each in expressions for name in re.findall(_ATTRIBUTE, each.text)}
+    for name, task in model.tasks.items():
+        read |= dict.fromkeys(task.attributes, ("tasks", name, "attributes"))
+    for name in [name for name in read if name not in known][:MOST_HINTS]:
+        for meant in get_close_matches(name, known, n=1, cutoff=0.85):
+            message = f"nothing sets the attribute '{name:.80}'; did you mean '{meant}'?"
+            yield Problem(read[name], message)
+
+
 def _times(model: Model) -> Iterator[Problem]:
     simulation, until = model.simulation, model.run.until
     if until is not None and until <= simulation.initial_time:
@@ -132,23 +168,32 @@ def _times(model: Model) -> Iterator[Problem]:
             yield Problem((*at, "when"), f"when: {entry.when} needs simulation.go_live_at")
 
 
-def _paths(model: Model) -> Iterator[tuple[str, Problem]]:
+def _paths(model: Model, expressions: Expressions) -> Iterator[tuple[str, Problem]]:
     """Try the registry paths that the model names, and play the scenario, on a scratch registry."""
     registry = SimulationRegistry(simpy.Environment())
     register(model, registry)
-    sections = ("arrivals", "tasks", "scenario", "run")
-    for at, expression in expressions_in({name: getattr(model, name) for name in sections}):
-        for path in expression.paths:
+    asked = count()
+
+    def unknown(path: str) -> str:
+        if next(asked) < MOST_HINTS:
             try:
                 registry.get(path)
             except UnknownPathError as error:
-                yield path, Problem(at, str(error))
+                return str(error)
+        return f"unknown registry path {path!r:.200}"
+
+    for at, expression in expressions:
+        for path in expression.paths:
+            if path not in registry:
+                yield path, Problem(at, unknown(path))
     for index, step in sorted(enumerate(model.scenario), key=lambda pair: pair[1].at):
         # Processes make actors, so their paths are checked when the step is due.
-        if step.path and not step.path.startswith(f"{model.simulation.sim_id}.actors."):
+        if not step.path or step.path.startswith(f"{model.simulation.sim_id}.actors."):
+            continue
+        if step.path not in registry:
+            yield step.path, Problem(("scenario", index, "path"), unknown(step.path))
+        else:
             try:
                 registry.set(step.path, step.value, quietly=True)
-            except UnknownPathError as error:
-                yield step.path, Problem(("scenario", index, "path"), str(error))
             except ValueError as error:
                 yield step.path, Problem(("scenario", index, "value"), str(error))

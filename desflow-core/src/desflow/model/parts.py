@@ -160,14 +160,16 @@ class Arrival(Section):
 
     @classmethod
     def reshape(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or data.get("dist") is None:
+        if not isinstance(data, dict) or (data.get("dist") is None and "replay" in data):
             return data
         own = [key for key in data if get_close_matches(str(key), cls.model_fields, cutoff=0.8)]
         gap = {key: value for key, value in data.items() if key not in own}
-        return {"gap": gap, **{key: data[key] for key in own}}
+        return {"gap": gap or None, **{key: data[key] for key in own}}
 
     def faults(self) -> Iterator[tuple[str, str]]:
         if (self.gap is None) == (self.replay is None):
             yield "", "an arrival needs exactly one of `dist` and `replay`"
         elif self.replay and self.profile:
             yield "profile", "a replay has its own times, so it takes no profile"
+        if self.spawn is None and "spawn" in self.attributes:
+            yield "attributes spawn", "`spawn` is indented too far; line it up with `attributes`"

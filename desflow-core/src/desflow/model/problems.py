@@ -70,6 +70,13 @@ def refusal(*problems: Problem) -> ValidationError:
     return ValidationError.from_exception_data("desflow", details)
 
 
+def not_a_mapping(value: Any) -> str:
+    if isinstance(value, list):
+        return "expected a mapping, got a list; write `name: value` entries, with no `- ` or [ ]"
+    hint = "; put a space after the colon" if isinstance(value, str) and ":" in value else ""
+    return f"expected a mapping of keys and values, got {value!r:.80}{hint}"
+
+
 def problems_in(error: ValidationError, keys: Iterable[str] = ()) -> list[Problem]:
     """Pydantic's errors in plain words. `keys` are those that the validated mapping takes."""
     found = []
@@ -82,9 +89,11 @@ def problems_in(error: ValidationError, keys: Iterable[str] = ()) -> list[Proble
             case "missing":
                 message = f"add the missing key {location[-1]!r}"
             case "model_type" | "dict_type":
-                message = (
-                    "expected a mapping of keys and values (is a space missing after a colon?)"
-                )
+                message = not_a_mapping(each["input"])
+            case "list_type":
+                message = "expected a list; start each entry with `- `, or write [a, b]"
+            case "string_type":
+                message = f"expected a name or text, got {each['input']!r:.80}"
             case "value_error":
                 message = message.removeprefix("Value error, ")
             case "desflow":

@@ -9,9 +9,11 @@ from typing import Any
 from pydantic import PlainValidator, ValidationError, ValidationInfo
 
 from desflow.core.config import DistributionConfig
+from desflow.core.distributions import DISTRIBUTIONS
 from desflow.model.base import check_name, to_distribution, to_whole
 from desflow.model.expressions import Expression
-from desflow.model.problems import Location, Problem, problems_in, refusal
+from desflow.model.problems import Location, Problem, not_a_mapping, problems_in, refusal
+from desflow.plugins.errors import suggest
 from desflow.plugins.units import to_number
 
 Fields = dict[str, Any]
@@ -47,11 +49,16 @@ class Fake:
             import mimesis
         except ImportError:
             raise ValueError("`fake` needs mimesis; install desflow-core's `fake` extra") from None
+        if self.locale not in (known := mimesis.Locale.values()):
+            raise ValueError(f"unknown locale '{self.locale:.80}'; {suggest(self.locale, known)}")
         return partial(mimesis.Field(mimesis.Locale(self.locale), seed=seed), self.name)
 
 
 Maker = Drawn | Choice | Pick | Fake | Expression
 _EXTRA_KEYS = {"literal": (), "choice": (), "pick": (), "fake": ("locale",), "expr": ()}
+_MISSPELT = {"choices": "choice", "faker": "fake", "exp": "expr", "expression": "expr"}
+_WEIGHTS = "give weights as one mapping, such as {choice: {US: 6, DE: 4}}"
+_AS_DATA = "to keep it as data, write {literal: ...}"
 
 
 def fields_reading(allowed: Collection[str]) -> PlainValidator:
@@ -61,12 +68,15 @@ def fields_reading(allowed: Collection[str]) -> PlainValidator:
 
 def to_fields(value: Any, info: ValidationInfo, allowed: Collection[str]) -> Fields:
     if not isinstance(value, dict):
-        raise ValueError(f"expected a mapping of fields, got {value!r:.80}")
+        raise ValueError(not_a_mapping(value))
     problems: list[Problem] = []
 
     def read(item: Any, at: Location) -> Any:
         if isinstance(item, list):
             return [read(each, (*at, index)) for index, each in enumerate(item)]
+        if at and (meant := _meant(item)):
+            problems.append(Problem(at, f"did you mean {meant}? Or, {_AS_DATA}"))
+            return None
         if not isinstance(item, dict | DistributionConfig):
             return item
         if isinstance(item, dict) and (not at or item.keys().isdisjoint({"dist", *_EXTRA_KEYS})):
@@ -85,6 +95,17 @@ def to_fields(value: Any, info: ValidationInfo, allowed: Collection[str]) -> Fie
     return fields
 
 
+def _meant(item: Any) -> str | None:
+    """The field that plain data nearly is, which would otherwise be published as it stands."""
+    if isinstance(item, str) and item.startswith("attr."):
+        return f"{{expr: {item:.80}}}"
+    if isinstance(item, dict) and len(item) == 1 and (key := next(iter(item))) in _MISSPELT:
+        return None if isinstance(item[key], int | float) else f"`{_MISSPELT[key]}`"
+    if isinstance(item, dict) and str(item.get("distribution")) in DISTRIBUTIONS:
+        return "`dist`"
+    return None
+
+
 def _maker(spec: Any, info: ValidationInfo, allowed: Collection[str]) -> Any:
     if isinstance(spec, DistributionConfig):
         return Drawn(to_distribution(spec), None)
@@ -95,10 +116,9 @@ def _maker(spec: Any, info: ValidationInfo, allowed: Collection[str]) -> Any:
         return Drawn(to_distribution({k: v for k, v in spec.items() if k != "round"}), digits)
     kind = next(key for key in spec if key in _EXTRA_KEYS)
     if extra := [str(key) for key in spec if key not in (kind, *_EXTRA_KEYS[kind])]:
-        raise ValueError(
-            f"`{kind}` does not take {', '.join(extra)};"
-            " to keep this mapping as data, write {literal: {...}}"
-        )
+        if kind == "choice" and "weights" in extra:
+            raise ValueError(_WEIGHTS)
+        raise ValueError(f"`{kind}` does not take {', '.join(extra)}; {_AS_DATA}")
     value = spec[kind]
     if kind == "expr":
         return Expression(value, allowed, info, gives_text=True)
@@ -106,12 +126,19 @@ def _maker(spec: Any, info: ValidationInfo, allowed: Collection[str]) -> Any:
         return Pick(check_name(info, "populations", str(value)))
     if kind == "fake":
         return _fake(Fake(str(value), str(spec.get("locale", "en")).lower()))
-    return _choice(value) if kind == "choice" else value
+    return _choice(value, info, allowed) if kind == "choice" else value
 
 
-def _choice(value: Any) -> Choice:
+def _choice(value: Any, info: ValidationInfo, allowed: Collection[str]) -> Choice:
     if isinstance(value, list) and value:
-        return Choice(value, [1.0] * len(value), named=False)
+        options = to_fields({"choice": value}, info, allowed)["choice"]
+        if varies(options):
+            raise ValueError("the values of a `choice` cannot be random or computed themselves")
+        # `[US: 6, DE: 4]` is a list of mappings, each with a name of its own and a number.
+        pairs = [pair for v in value if isinstance(v, dict) and len(v) == 1 for pair in v.items()]
+        if 1 < len(value) == len({name for name, n in pairs if type(n) in (int, float)}):
+            raise ValueError(_WEIGHTS)
+        return Choice(options, [1.0] * len(options), named=False)
     if not isinstance(value, dict):
         raise ValueError("`choice` takes a list of values, or a mapping of values to weights")
     return Choice(list(value), checked_weights([to_number(w) for w in value.values()]), named=True)

@@ -26,6 +26,16 @@ _TERM = re.compile(r"(\d++(?:\.\d*+)?|\.\d++)\s*+([a-z]++)\s*+")
 _DURATION = re.compile(f"(?:{_TERM.pattern})++")
 
 
+def _shown(value: Any) -> str:
+    """A value that is no number, with the fix if it is a percentage or has a comma."""
+    text = f"{value!r:.80}"
+    if isinstance(value, str) and "%" in text:
+        return f"{text}; write 2% as 0.02"
+    if isinstance(value, str) and re.search(r"\d,\d", text):
+        return f"{text}; write numbers with no comma, as 1000 and 1.5"
+    return text
+
+
 def to_number(value: Any, *, infinite: bool = False) -> float:
     """A float from a number or its text. True, False and NaN are not numbers."""
     number = math.nan
@@ -33,7 +43,7 @@ def to_number(value: Any, *, infinite: bool = False) -> float:
         with suppress(TypeError, ValueError, OverflowError):
             number = float(value.replace(".inf", "inf") if isinstance(value, str) else value)
     if math.isnan(number):
-        raise ValueError(f"expected a number, got {value!r:.80}")
+        raise ValueError(f"expected a number, got {_shown(value)}")
     if math.isinf(number) and not infinite:
         raise ValueError(f"expected a finite number, got {value!r:.80}")
     return number
@@ -49,7 +59,7 @@ def to_seconds(value: Any) -> float:
     with suppress(ValueError):
         return to_number(value)
     raise ValueError(
-        f"expected seconds or a duration such as 90s, 1.5 h or 1h30m, got {value!r:.80}"
+        f"expected seconds or a duration such as 90s, 1.5 h or 1h30m, got {_shown(value)}"
     )
 
 
@@ -60,7 +70,7 @@ def to_rate(value: Any) -> float:
             count, _, period = value.partition("/")
             return to_number(count) / (_UNITS.get(period.strip().lower()) or to_seconds(period))
         return to_number(value)
-    raise ValueError(f"expected a number per second or a rate such as 36/h, got {value!r:.80}")
+    raise ValueError(f"expected a number per second or a rate such as 36/h, got {_shown(value)}")
 
 
 NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"]})
