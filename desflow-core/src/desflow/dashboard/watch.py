@@ -32,7 +32,7 @@ class Changed(NamedTuple):
 
 
 class Thrift:
-    """Times work that is repeated, and says how long a rest keeps it to 3% of a core."""
+    """Times work that is repeated, and says how long a rest keeps it to 1% of a core."""
 
     rest = _cost = 0.0
 
@@ -42,7 +42,7 @@ class Thrift:
     def __exit__(self, *_: object) -> None:
         cost = thread_time() - self._began
         # The lesser of two, as one may have been charged for a garbage collection.
-        self.rest, self._cost = 33 * min(cost, self._cost), cost
+        self.rest, self._cost = 100 * min(cost, self._cost), cost
 
 
 class Watch:
