@@ -326,3 +326,8 @@ def test_only_the_first_of_many_unknown_names_are_searched_for(tmp_path, section
     entries = "".join(f"\n  {entry.format(n)}" for n in range(50))
     said = refusal(tmp_path, f"{HEAD}variables: {{v: 1}}\n{section}:{entries}").splitlines()
     assert [";" in line for line in said] == [True] * 20 + [False] * 30
+
+
+def test_an_arrival_that_starts_nothing_is_pointed_out(tmp_path, caplog):
+    load(tmp_path, HEAD + "arrivals: {people: {dist: constant, value: 1}}").run(5)
+    assert caplog.messages == ["The arrival 'people' starts nothing; give it a `spawn` task."]

@@ -7,9 +7,11 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from desflow import SimulationContext
 from desflow.core.clock import Clock
 from desflow.flow.replay import replay_rows
 from desflow.model.replay import Replay
+from support import collect
 
 CLOCK = Clock(datetime(2026, 10, 25, tzinfo=ZoneInfo("Europe/Oslo")))
 
@@ -109,3 +111,11 @@ def test_a_folder_of_parquet_files_is_one_trace(tmp_path):
     for number in (2, 1):
         pq.write_table(pa.table({"time": [number]}), tmp_path / f"{number}.parquet")
     assert times(replay_rows(Replay(path=tmp_path), tmp_path, CLOCK, 0)) == [1, 2]
+
+
+def test_a_task_finds_a_column_whatever_its_letter_case(tmp_path):
+    (tmp_path / "book.csv").write_text("Time,Patient Name,Fee\n1,A,5\n")
+    app = SimulationContext("S", factor=0, random_seed=1)
+    app.add_arrival_replay("book", tmp_path / "book.csv", spawn="see")
+    app.add_task("see", payload={"due": {"expr": "attr.fee * 2"}}, attributes=["patient_name"])
+    assert collect(app).events[0]["value"] == {"due": 10, "patient_name": "A"}

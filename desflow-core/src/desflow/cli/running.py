@@ -235,4 +235,4 @@ def _finish(context: "SimulationContext", *, quiet: bool, printing: bool, as_jso
         )
     if not (quiet or simulation.finished):
         again = "; --resume goes on from there" if simulation.state else ""
-        print(f"Stopped at {context.env.now:g} s{again}.", file=sys.stderr)
+        print(f"Stopped at {context.env.now:,.1f} s{again}.", file=sys.stderr)

@@ -57,7 +57,8 @@ class Arrival:
         flow, replay = self._flow, self._flow.model.arrivals[self._name].replay
         assert replay is not None
         try:
-            yield from replay_rows(replay, flow.folder, flow.env.clock, flow.start)
+            read = flow.model.attributes_read
+            yield from replay_rows(replay, flow.folder, flow.env.clock, flow.start, read)
         except ValueError as error:
             raise flow.error(("arrivals", self._name, "replay"), str(error)) from None
 

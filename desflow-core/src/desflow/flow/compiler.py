@@ -55,7 +55,7 @@ def compile_expression(
         else:
             why = f"expected a {'number above 0' if positive else 'number'}, got {cause!r:.80}"
         entity = f" for {job.key}" if job is not None else ""
-        return flow.error(at, f"cannot evaluate {expression.text!r}{entity} at {now:g} s: {why}")
+        return flow.error(at, f"cannot evaluate {expression.text!r}{entity} at {now:.10g} s: {why}")
 
     names = {
         "explain": explain,

@@ -1,5 +1,6 @@
 """A model brought to life on an environment."""
 
+import logging
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -27,6 +28,7 @@ from desflow.model.problems import Location, Place, Problem, describe
 from desflow.plugins import Kind
 from desflow.plugins.errors import SimulationError, suggest
 
+logger = logging.getLogger("desflow")
 T = TypeVar("T")
 
 
@@ -81,7 +83,7 @@ class Flow:
     def build(self) -> None:
         model, env = self.model, self.env
         exposed = self._exposed()
-        reads = {name for _, each in tasks.expressions_in(model.tasks) for name in each.uses}
+        reads = {name for _, each in model.expressions for name in each.uses}
         if model.run.stop or model.interrupts or reads & {"users", "queue"}:
             for holder in self.resources.values():
                 holder.plain = False  # something may look, or act, while a unit changes hands
@@ -104,6 +106,9 @@ class Flow:
         env.driver.chores.append(self.limits.check)
 
     def start_processes(self) -> None:
+        for name, arrival in self.model.arrivals.items():
+            if not (arrival.spawn or self.runs_python):
+                logger.warning("The arrival '%s' starts nothing; give it a `spawn` task.", name)
         for index, process in enumerate(self.model.processes):
             try:
                 steps = process.function(self.context, **process.kwargs)

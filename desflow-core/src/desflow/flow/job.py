@@ -126,7 +126,7 @@ class Origin:
             self.failed += 1
             if self.strict and job.owner is self:
                 raise TaskFailed(
-                    f"the task '{job.task.name}' failed for {job.key} at {now:g} s"
+                    f"the task '{job.task.name}' failed for {job.key} at {now:.10g} s"
                     f" ({status['reason']}), and on_unhandled_failure is stop"
                 )
         if self.on_end is not None:

@@ -31,7 +31,7 @@ class Limits:
             if length >= self._long and name not in self._warned:
                 self._warned.add(name)
                 logger.warning(
-                    "The queue %s has grown to %d at %g s, and may be growing without bound. The"
+                    "The queue %s has grown to %d at %.10g s, and may be growing without bound. The"
                     " run ends at %d entities: add capacity, lower the rate or give it a patience.",
                     *(name, length, self._flow.env.now, self._most),
                 )
@@ -40,7 +40,7 @@ class Limits:
                 lengths = {f"in {t.label}": t.in_progress for t in self._flow.tasks.values()}
             worst = max(lengths, key=lambda name: lengths[name])
             raise SimulationError(
-                f"the model holds more than {self._most} entities at {self._flow.env.now:g} s;"
+                f"the model holds more than {self._most} entities at {self._flow.env.now:.10g} s;"
                 f" the longest line is {worst}. Add capacity, or raise simulation.max_entities."
             )
 

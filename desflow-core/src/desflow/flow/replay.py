@@ -11,6 +11,7 @@ from desflow.connectors.cells import cell_seconds
 from desflow.connectors.tables import place, read_table
 from desflow.core.clock import Clock
 from desflow.model.replay import Replay
+from desflow.plugins.columns import loosely
 from desflow.plugins.errors import suggest
 
 logger = logging.getLogger("desflow")
@@ -20,9 +21,12 @@ _MOST_WARNINGS = 5
 
 
 def replay_rows(
-    replay: Replay, folder: Path, clock: Clock, start: float
+    replay: Replay, folder: Path, clock: Clock, start: float, read: Iterable[str] = ()
 ) -> Iterator[tuple[float, dict[str, Any]]]:
-    """Each row's simulation time and attributes. A ValueError names the file and the line."""
+    """Each row's simulation time and attributes. A ValueError names the file and the line.
+
+    A column also gives any attribute in `read` that differs from its name only loosely.
+    """
     every = replay.fields == "all"
     columns = list(dict.fromkeys([replay.time, *([] if every else replay.fields)]))
     path = folder / Path(replay.path).expanduser() if isinstance(replay.path, str) else None
@@ -36,7 +40,11 @@ def replay_rows(
     else:
         rows = _given_rows(replay.path, columns)
     latest, skipped, number = start, 0, 0
+    aliases: dict[str, str] | None = None
     for number, row in rows:
+        if aliases is None:
+            loose = {loosely(str(name)): name for name in row} if every else {}
+            aliases = {n: loose[loosely(n)] for n in read if n not in row and loosely(n) in loose}
         cell = row[replay.time]
         try:
             if replay.unit == "timestamp":
@@ -64,7 +72,8 @@ def replay_rows(
                 f" '{replay.time}', which must hold times, not gaps"
             )
         latest = time
-        yield time, {name: _attribute(row[name]) for name in (row if every else replay.fields)}
+        attributes = {name: _attribute(row[name]) for name in (row if every else replay.fields)}
+        yield time, attributes | {name: attributes.get(own) for name, own in aliases.items()}
     if not number:
         logger.warning("%s has no rows, so nothing arrives", path or "The replay")
     if skipped > _MOST_WARNINGS:

@@ -12,17 +12,13 @@ from pydantic import ValidationError
 
 from desflow.core.registry import SimulationRegistry, UnknownPathError
 from desflow.model.base import MOST_HINTS
-from desflow.model.expressions import Expression
 from desflow.model.model import Model, signal_mapping
 from desflow.model.parameters import register
 from desflow.model.problems import Location, ModelError, Place, Problem, problems_in
 from desflow.model.study_checks import study_problems
-from desflow.model.tasks import expressions_in
 from desflow.model.values import Pick, makers
 
 _NAMED = ("resources", "containers", "stores", "services", "populations", "tasks", "signals")
-_ATTRIBUTE = r"\battr\.(\w+)"
-Expressions = list[tuple[Location, Expression]]
 
 
 def build_model(data: dict[str, Any], root: Place | None = None) -> Model:
@@ -48,12 +44,9 @@ def build_model(data: dict[str, Any], root: Place | None = None) -> Model:
     unsound = [f".{problem.location[1]}." for problem in problems if problem.location[1:]]
     unsound += [f".{str(p.location[0])[:-1]}" for p in problems if len(p.location) == 1]
     problems += [*_contention(model), *_lock_order(model), *_names(model), *_times(model)]
-    sections = {name: getattr(model, name) for name in ("arrivals", "tasks", "scenario", "run")}
-    expressions = list(expressions_in(sections))
-    problems += _chances(expressions)
-    paths = _paths(model, expressions)
-    problems += [p for path, p in paths if not any(part in path for part in unsound)]
-    if problems := problems or [*_misspelt_attributes(model, expressions), *study_problems(model)]:
+    problems += _chances(model)
+    problems += [p for path, p in _paths(model) if not any(part in path for part in unsound)]
+    if problems := problems or [*_misspelt_attributes(model), *study_problems(model)]:
         raise ModelError.of(problems, root)
     return model
 
@@ -130,15 +123,15 @@ def _names(model: Model) -> Iterator[Problem]:
         yield Problem(("populations", circle[0]), f"picks go in a circle: {' > '.join(circle)}")
 
 
-def _chances(expressions: Expressions) -> Iterator[Problem]:
+def _chances(model: Model) -> Iterator[Problem]:
     """A condition that is a fraction is meant as a chance, but would always be true."""
-    for at, expression in expressions:
+    for at, expression in model.expressions:
         tests = at[2:] in (("fail",), ("balk",)) or (at[2] == "next" and at[-1] == "condition")
         if tests and re.fullmatch(r"0\.\d+", expression.source):
             yield Problem(at, f"a number is always true; write random() < {expression.text}")
 
 
-def _misspelt_attributes(model: Model, expressions: Expressions) -> Iterator[Problem]:
+def _misspelt_attributes(model: Model) -> Iterator[Problem]:
     """A slip would publish a column of nulls, or stop the run after it has written files."""
     if model.runs_python or any(arrival.replay for arrival in model.arrivals.values()):
         return  # they may give any attribute
@@ -146,9 +139,7 @@ def _misspelt_attributes(model: Model, expressions: Expressions) -> Iterator[Pro
         *(arrival.attributes for arrival in model.arrivals.values()),
         *(task.set for task in model.tasks.values()),
     )
-    read = {name: at for at, each in expressions for name in re.findall(_ATTRIBUTE, each.text)}
-    for name, task in model.tasks.items():
-        read |= dict.fromkeys(task.attributes, ("tasks", name, "attributes"))
+    read = model.attributes_read
     for name in [name for name in read if name not in known][:MOST_HINTS]:
         for meant in get_close_matches(name, known, n=1, cutoff=0.85):
             message = f"nothing sets the attribute '{name:.80}'; did you mean '{meant}'?"
@@ -168,7 +159,7 @@ def _times(model: Model) -> Iterator[Problem]:
             yield Problem((*at, "when"), f"when: {entry.when} needs simulation.go_live_at")
 
 
-def _paths(model: Model, expressions: Expressions) -> Iterator[tuple[str, Problem]]:
+def _paths(model: Model) -> Iterator[tuple[str, Problem]]:
     """Try the registry paths that the model names, and play the scenario, on a scratch registry."""
     registry = SimulationRegistry(simpy.Environment())
     register(model, registry)
@@ -182,7 +173,7 @@ def _paths(model: Model, expressions: Expressions) -> Iterator[tuple[str, Proble
                 return str(error)
         return f"unknown registry path {path!r:.200}"
 
-    for at, expression in expressions:
+    for at, expression in model.expressions:
         for path in expression.paths:
             if path not in registry:
                 yield path, Problem(at, unknown(path))

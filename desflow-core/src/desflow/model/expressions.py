@@ -67,6 +67,7 @@ class Expression:
         """Whether it can change although no reading has, and no moment has passed."""
         self.paths: list[str] = []
         self.branches: list[str] = []
+        self.attributes: list[str] = []
         self.match: tuple[str, str] | None = None
         """For `item.field == value`, alone or before an `and`: the field and the value's source."""
         self._allowed, self._info, self._payload = allowed, info, payload
@@ -77,13 +78,16 @@ class Expression:
             raise ValueError(f"an expression may have at most {LONGEST} characters")
         try:
             with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(self.text.replace("\n", " "), mode="eval").body
+                tree = ast.parse(
+                    self.text.replace("\n", " ").replace("\xa0", " "), mode="eval"
+                ).body
                 self.source = self._source(tree, gives_text)
                 if "item" in self.uses:
                     self._find_match(tree)
                 compile(self.source, "", "eval")
         except SyntaxError as error:
             hint = " (compare with ==)" if " = " in self.text else ""
+            hint += " (for a chance, write random() < 0.03)" * self.text.endswith("%")
             raise ValueError(f"cannot read {self.text!r:.120}: {error.msg}{hint}") from None
         except (RecursionError, MemoryError):
             raise ValueError("the expression is nested too deeply; split it up") from None
@@ -189,8 +193,11 @@ class Expression:
             case "item", _:
                 self._reads_item += 1
                 return "item" + _keys(fields)
-            case "attr" | "payload", [_, *_]:
-                return ("job.attrs" if root == "attr" else self._payload) + _keys(fields)
+            case "attr", [name, *_]:
+                self.attributes.append(name)
+                return "job.attrs" + _keys(fields)
+            case "payload", [_, *_]:
+                return self._payload + _keys(fields)
             case "process", [field] if field in _PROCESS:
                 return _PROCESS[field]
             case "wait", [branch, "done" | "ok"] | [branch, "value", *_]:

@@ -1,6 +1,7 @@
 """The whole model."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -17,8 +18,17 @@ from desflow.model.base import (
 from desflow.model.connections import Batching, Egress, Ingress
 from desflow.model.expressions import WORLD, Expression
 from desflow.model.parts import Arrival, Container, Population, Resource, Simulation, Store
+from desflow.model.problems import Location
 from desflow.model.studies import Experiment, Measure, MeasureName
-from desflow.model.tasks import SCALAR, Interrupt, Interval, Publishable, Task, reading
+from desflow.model.tasks import (
+    SCALAR,
+    Interrupt,
+    Interval,
+    Publishable,
+    Task,
+    expressions_in,
+    reading,
+)
 from desflow.plugins import Duration
 
 
@@ -133,6 +143,19 @@ class Model(Section):
     @property
     def sources(self) -> list[Ingress]:
         return [*filter(None, [self.source]), *self.ingress]
+
+    @cached_property
+    def expressions(self) -> list[tuple[Location, Expression]]:
+        sections = ("arrivals", "tasks", "scenario", "run")
+        return list(expressions_in({name: getattr(self, name) for name in sections}))
+
+    @property
+    def attributes_read(self) -> dict[str, Location]:
+        """Each attribute that something reads or publishes, and a place where it does."""
+        read = {name: at for at, each in self.expressions for name in each.attributes}
+        for name, task in self.tasks.items():
+            read |= dict.fromkeys(task.attributes, ("tasks", name, "attributes"))
+        return read
 
     @property
     def interrupts(self) -> list[Interrupt]:
