@@ -59,8 +59,8 @@ def filter_store():
             "lorries": _exponential(1, spawn="take", attributes={"size": 1}),
         },
         tasks={
-            "put": {"put": {"store": "yard"}, "attributes": ["size"]},
-            "take": {"get": get, "service": "load"},
+            "put": {"put": {"store": "yard"}, "payload": {}, "attributes": ["size"]},
+            "take": {"get": get, "service": "load", "payload": {}},
         },
         scenario=[{"at": 1, "path": "B.arrival.scrap.value", "value": 1000000}],
     )
