@@ -182,3 +182,13 @@ def test_live_copies_end_with_their_command(cluster, tmp_path, number):
             f"{count} records produced, {count} delivered" in (tmp_path / "stderr.txt").read_text()
         )
     assert replicate(tmp_path / "model.yaml", 4, until=1, cluster=cluster).count == 4
+
+
+def test_losing_the_scheduler_is_a_plain_error(servers, cluster, project):
+    text, mark = gated(project)
+    with running(project, text, "--replications", "40", "--cluster", cluster) as study:
+        wait_until(mark.is_symlink, "a run to get half way")
+        for each in servers:
+            each.kill()
+        assert study.wait(90) == 1
+    assert (project / "stderr.txt").read_text().startswith(f"Error: the cluster at {cluster}")

@@ -38,7 +38,7 @@ def test_each_copy_is_an_ordinary_run_with_its_own_seed_id_keys_and_folder(tmp_p
     assert sites["copy=2"] == [each | {"key": f"copy2-{each['key']}"} for each in alone]
 
 
-def test_earlier_output_is_replaced_only_when_asked(tmp_path, monkeypatch):
+def test_earlier_output_is_replaced_only_when_asked(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     app = load(tmp_path, SHOP)
     run_copies(app, 3, workers=1)
@@ -48,6 +48,8 @@ def test_earlier_output_is_replaced_only_when_asked(tmp_path, monkeypatch):
     assert [copy.sinks for copy in run_copies(app, 3, resume=True)] == [[], [], []]
     run_copies(app, 3, workers=3, overwrite=True)
     assert stored(tmp_path) == first
+    run_copies(app, 2, overwrite=True)
+    assert caplog.text.count("earlier copies from copy=") == 1
 
 
 @pytest.mark.parametrize("how", ["ctrl+c", "kill"])

@@ -79,11 +79,16 @@ def test_an_objective_may_be_random_and_maximized(tmp_path):
     assert found.recommended.values == {STAFF: 5, "service.work.rate": 0.5}
 
 
+def test_a_bound_on_utilization_is_in_percent(tmp_path):
+    bound = {"measure": "resources.desk.utilization_avg", "at_most": "45%"}
+    assert experiment(load(tmp_path, QUEUE), bounds=bound).recommended.values == {STAFF: 5}
+
+
 def test_the_command_says_when_no_design_will_do(tmp_path):
     load(tmp_path, QUEUE)
     done = desflow("experiment", "model.yaml", "--sweep", f"{STAFF}=2,3", cwd=tmp_path)
     assert "No design meets the bounds" in done.stdout
-    assert "The closest is desk.current_cap 3" in done.stdout
+    assert "The closest is desk 3" in done.stdout
 
 
 SHIFTS = "{shifts: {day: {cap: 3}}}"

@@ -1,7 +1,7 @@
 """The managers' measures, on models small enough to work out by hand."""
 
 import pytest
-from desflow import ModelError, SimulationContext, SimulationError
+from desflow import DesflowError, ModelError, SimulationContext, SimulationError
 from desflow.study import replicate
 from support import load
 
@@ -93,6 +93,12 @@ def test_a_busy_run_weighs_more_and_a_perfect_score_keeps_its_doubt():
     found = replicate(desk([]).add_process(crowd).with_measures(m=measure), 2)
     assert found["measures.m"].mean == 0.2
     assert replicate(desk([0]).with_measures(m=measure), 3)["measures.m"].low < 0.5
+
+
+def test_asking_for_a_group_that_never_occurs_is_an_error():
+    app = desk([0]).with_measures(m={"abandonment": "answer", "by": "hour"})
+    with pytest.raises(DesflowError, match=r"did you mean 'measures\.m\.hour=08'"):
+        replicate(app, precision="1%", measures="m.hour=8")
 
 
 def test_an_attribute_with_too_many_values_is_refused():

@@ -194,7 +194,7 @@ def test_a_drawn_seed_is_reported_and_repeats_the_study(tmp_path, caplog):
         ({"replications": 2, "measures": "tasks.serve.wait_men"}, f"did you mean '{WAIT}'"),
         ({"replications": 10**9}, "from 1 to"),
         ({"replications": 2, "overrides": {"resources.dsk.current_cap": 1}}, "did you mean"),
-        ({"replications": 2, "workers": 2, "cluster": "tcp://127.0.0.1:1"}, "does not go with"),
+        ({"replications": 2, "workers": 2, "cluster": "unused://"}, "does not go with"),
         ({"replications": 2, "until": 30}, "warm-up"),
     ],
 )

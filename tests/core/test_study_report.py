@@ -35,16 +35,14 @@ def test_three_commands_go_from_handle_times_to_a_roster(tmp_path, browser):
     services, times = tmp_path / "call-centre_services.yaml", "call-centre_handle-times.csv"
     line = desflow(tmp_path, "fit", times, "--column", "handle_time", "--line")
     assert line == services.read_text()
-    found = json.loads(
-        desflow(tmp_path, "experiment", "call-centre.yaml", "--replications", 6, "--json")
-    )
+    found = json.loads(desflow(tmp_path, "experiment", "call-centre.yaml", "--json"))
     assert list(found["recommended"]["values"].values()) == [6, 3, 6]
     with report(browser, tmp_path / "call-centre-experiment") as page:
         assert page.inner_text("h1") == "Recommended: early 6, middle 3, late 6"
         assert page.locator(".tile .big").first.inner_text() == "90 h"
         sections = ["Designs compared", "Hour by hour", "Warm-up", "Method"]
         assert page.locator("h2").all_inner_texts() == sections
-        assert page.locator("tbody tr").count() == 64
+        assert page.locator("tbody tr").count() == 27
         hourly = page.locator("figure:has-text('service level by hour') .chart")
         shown = hourly.evaluate("chart => chart.data[0].y")
         assert len(shown) == 12

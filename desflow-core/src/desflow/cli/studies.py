@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -52,15 +51,19 @@ def run_many(
 
 def _replicate(file: Path, count: int | None, as_json: bool, **options: Any) -> None:
     from desflow.study import replicate
+    from desflow.study.figures import Figure, counted
 
     with counting("replications") as progress:
         found = replicate(file, count, progress=progress, **options)
     if as_json:
         print(json.dumps(found.as_dict(), indent=2))
     else:
-        rows = ([name, *map(Figure.of, estimate)] for name, estimate in found.items())
+        rows = (
+            [name, *(x if x is None else Figure(x) for x in each)] for name, each in found.items()
+        )
         print_table(["statistic", "mean", "low", "high"], rows, sys.stdout)
-    print(f"{found.count:,} replications from seed {found.seed}; 95% intervals.", file=sys.stderr)
+    made = counted(found.count, "replication")
+    print(f"{made} from seed {found.seed}; 95% intervals.", file=sys.stderr)
     if found.imprecise:
         sys.exit(
             f"Error: {', '.join(found.imprecise)} did not reach that precision. Allow more runs"
@@ -170,29 +173,13 @@ def _print_findings(findings: "Findings") -> None:
     print(f"{words.headline()}.", words.reason(), *words.caveats(), sep="\n")
 
 
-class Figure:
-    """A number with the digits that an interval needs, which a table still aligns as a number."""
-
-    def __init__(self, value: float) -> None:
-        self.value = value
-
-    @classmethod
-    def of(cls, value: float | None) -> "Figure | None":
-        return None if value is None else cls(value)
-
-    def __str__(self) -> str:
-        from desflow.study.wording import figure
-
-        return figure(self.value)
-
-
 @contextmanager
 def counting(noun: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal once a study has taken a moment. Meanwhile SIGTERM acts as Ctrl+C."""
-    began, bars = monotonic(), list[Any]()
+    """A bar, if stderr is a terminal. Meanwhile SIGTERM acts as Ctrl+C."""
+    bars: list[Any] = []
 
     def show(done: int, planned: int) -> None:
-        if not bars and sys.stderr.isatty() and monotonic() - began > 0.3:
+        if not bars and sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import MofNCompleteColumn, Progress
 

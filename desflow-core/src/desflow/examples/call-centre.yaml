@@ -14,9 +14,9 @@ simulation:
 resources:
   agents:
     shifts:
-      early: {hours: 08:00-14:00, cap: 8}
-      middle: {hours: 10:00-16:00, cap: 2}
-      late: {hours: 14:00-20:00, cap: 8}
+      early: {hours: 08:00-14:00, cap: 7}
+      middle: {hours: 10:00-16:00, cap: 4}
+      late: {hours: 14:00-20:00, cap: 7}
 
 services: !include call-centre_services.yaml
 
@@ -45,9 +45,9 @@ measures:
 
 experiment:
   sweep:
-    resources.agents.shifts.early.cap: 5..8
-    resources.agents.shifts.middle.cap: 1..4
-    resources.agents.shifts.late.cap: 5..8
+    resources.agents.shifts.early.cap: 5..7
+    resources.agents.shifts.middle.cap: 2..4
+    resources.agents.shifts.late.cap: 5..7
   bounds:
     - {measure: service_level, at_least: 80%, every: hour}
     - {measure: abandonment, at_most: 5%}

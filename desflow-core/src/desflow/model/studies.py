@@ -100,6 +100,13 @@ class Bound(Section):
     at_most: Threshold | None = None
     every: str | None = Field(None, description="Hold in each group of this `by` of the measure.")
 
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        """Utilization is in percent already, so 85% of it is 85."""
+        if isinstance(data, dict) and ".utilization" in str(data.get("measure")):
+            return {k: v.rstrip("% ") if isinstance(v, str) else v for k, v in data.items()}
+        return data
+
     def faults(self) -> Iterator[tuple[str, str]]:
         if (self.at_least is None) == (self.at_most is None):
             yield "", "a bound takes exactly one of `at_least` and `at_most`"

@@ -41,7 +41,8 @@ def full_name(model: Model, name: str) -> str:
     known = [
         f"{s}.{p}.{key}" for s, (parts, keys) in sections.items() for p in parts for key in keys
     ]
-    if name not in known:
+    # Processes make actors, so their names are not known before a run.
+    if name not in known and not (model.runs_python and name.startswith("actors.")):
         hint = suggest(name, [*model.measures, *known])
         raise ValueError(f"there is no measure or statistic {name!r:.120}; {hint}")
     return name

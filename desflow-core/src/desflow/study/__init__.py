@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from desflow.study.experiments import experiment as experiment
     from desflow.study.explaining import Explanation as Explanation
     from desflow.study.explaining import explain as explain
-    from desflow.study.explaining import Explanation as Explanation
-    from desflow.study.explaining import explain as explain
     from desflow.study.findings import Findings as Findings
     from desflow.study.fitting import Fit as Fit
     from desflow.study.fitting import fit as fit
@@ -27,8 +25,6 @@ _HOMES = {
     "Design": "designs",
     "Estimate": "estimates",
     "experiment": "experiments",
-    "Explanation": "explaining",
-    "explain": "explaining",
     "Explanation": "explaining",
     "explain": "explaining",
     "Findings": "findings",

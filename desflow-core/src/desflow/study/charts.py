@@ -12,7 +12,8 @@ from desflow.study.outputs import split_name
 from desflow.study.runs import TRACE_POINTS
 from desflow.study.wording import Wording
 
-_BLUE, _GREEN, _AMBER, _GREY, _RED = "#1d5fd1", "#1a8a6a", "#d98a00", "#9aa3b0", "#c2413b"
+_BLUE, _GREEN, _AMBER, _GREY, _RED = "#1d5fd1", "#1a8a6a", "#d98a00", "#828c9b", "#c2413b"
+_INK = "#18202c"
 _MARKS = {
     "fails": (_GREY, "x-thin-open"),
     "unclear": (_AMBER, "diamond"),
@@ -106,9 +107,8 @@ class Charts:
                     }
                     dash = "solid" if design is self.subject else "dot"
                     line = {"mode": "lines+markers", "line": {"dash": dash, "width": 2}}
-                    data.append(
-                        series | (line if by_hour and not spec.staff_hours else {"type": "bar"})
-                    )
+                    bars = {"type": "bar", "error_y": series["error_y"] | {"color": _INK}}
+                    data.append(series | (line if by_hour and not spec.staff_hours else bars))
                 layout: dict[str, Any] = {
                     "xaxis": {"type": "category", **(_HOUR_TICKS if by_hour else {})},
                     "yaxis": self._axis(name),

@@ -66,9 +66,11 @@ def run_copies(
         workers = min(copies, MOST_PACED) if paced else 1 if _prints(model) else None
     root = Path(state or history.DEFAULT_FOLDER) / "copies"
     name = history.identity(root, subject.context.path, model.simulation.sim_id)
-    earlier = _latest(root, name) if resume else None
-    if earlier:
+    latest = _latest(root, name)
+    if earlier := latest if resume else None:
         _go_on(subject, earlier, seed)
+    elif latest and overwrite and (latest / str(copies)).exists():
+        logger.warning("--overwrite leaves the files of earlier copies from copy=%d up.", copies)
     folder = earlier or root / new_run_id(subject.created)
     with open_pool(subject, workers, cluster, copies) as pool:
         if pool.size < copies and (paced or (until is None and is_endless(model))):

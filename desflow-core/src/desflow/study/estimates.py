@@ -100,7 +100,8 @@ class Samples:
 
 
 def _blank(name: str, is_ratio: bool) -> tuple[float, float]:
-    return 0.0, 0.0 if is_ratio or OBSERVED.fullmatch(name) else 1.0
+    absent = is_ratio or OBSERVED.fullmatch(name) or name.startswith("actors.")
+    return 0.0, 0.0 if absent else 1.0
 
 
 def _ratio(totals: Any, counts: Any) -> tuple[float, Any]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,8 @@ class Findings:
             return {name: found._asdict() for name in self.names if (found := read(design, name))}
 
         def brief(design: Design) -> dict[str, Any]:
-            return {"design": design.number, "values": design.values}
+            values = {path: None if v == inf else v for path, v in design.values.items()}
+            return {"design": design.number, "values": values}
 
         designs = [
             brief(design)

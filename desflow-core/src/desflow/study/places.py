@@ -86,6 +86,7 @@ def _in_processes(subject: Subject, size: int) -> Iterator[Pool]:
     pool = _ProcessPool(subject, size)
     worker.INHERITED[subject.key] = subject
     try:
+        pool.executor.submit(int)  # which forks the workers, before a progress bar starts a thread
         yield pool
     except BaseException as error:
         pool.abandon()

@@ -9,7 +9,7 @@ from desflow.context.declaring import Time
 from desflow.model.model import Model
 from desflow.model.studies import to_threshold
 from desflow.model.study_checks import full_name
-from desflow.plugins.errors import DesflowError
+from desflow.plugins.errors import DesflowError, suggest
 from desflow.study.estimates import Estimate, Samples
 from desflow.study.places import open_pool
 from desflow.study.pool import Progress
@@ -81,6 +81,9 @@ def replicate(
             for finished in pool.replicate(runs, progress):
                 for run, outcome in finished:
                     samples.add(run.number, outcome.values)
+            for name in (name for name in names if samples.estimate(name) is None):
+                hint = suggest(name, samples.names)
+                raise DesflowError(f"none of {wanted} runs had a value for {name}; {hint}")
             if target and (short := target.shortfalls(samples)):
                 wanted = min(most, ceil(wanted * min(4, max(1.1, *short.values()))))
     estimates = samples.estimates()

@@ -11,8 +11,9 @@ from plotly.offline import get_plotlyjs
 
 from desflow.study.charts import Chart, Charts
 from desflow.study.designs import Design
+from desflow.study.figures import counted
 from desflow.study.findings import Findings
-from desflow.study.wording import Wording, counted
+from desflow.study.wording import Wording
 
 _MOST_ROWS = 200
 
@@ -48,7 +49,8 @@ class _Page:
 
     def recommendation(self) -> Html:
         findings, words, design = self.findings, self.words, self.charts.subject
-        shown = f"The figures below are for {words.design(design)}." * (not findings.recommended)
+        named = findings.recommended or words.all_missed()
+        shown = "" if named else f"The figures below are for {words.design(design)}."
         values = [
             tag("li", tag("strong", value), tag("code", path))
             for path, value in design.values.items()

@@ -1,4 +1,4 @@
-"""Numbers and findings as people read them, on a terminal and in the report alike."""
+"""Findings as people read them, on a terminal and in the report alike."""
 
 from collections.abc import Iterator
 from itertools import takewhile
@@ -8,20 +8,12 @@ from typing import TYPE_CHECKING
 from desflow.model.studies import HOUR, Bound, Measure
 from desflow.model.study_checks import full_name
 from desflow.study.estimates import OBSERVED, Estimate
+from desflow.study.figures import counted, figure
 from desflow.study.outputs import split_name
 
 if TYPE_CHECKING:
     from desflow.study.designs import Design
     from desflow.study.findings import Findings
-
-
-def figure(value: float, digits: int = 4) -> str:
-    """So many significant digits, and all those of a large whole part."""
-    return f"{value:,.0f}" if abs(value) >= 10**digits / 10 else f"{value + 0.0:.{digits}g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class Wording:
@@ -199,5 +191,6 @@ def _distinguished(paths: list[str]) -> dict[str, str]:
     parts = [path.split(".") for path in paths]
     start, end = shared(parts), shared([each[::-1] for each in parts])
     short = [".".join(each[start : len(each) - end]) for each in parts]
-    names = short if all(short) else [path.partition(".")[2] for path in paths]
+    plain = [path.partition(".")[2].removesuffix(".current_cap") for path in paths]
+    names = short if start and all(short) else plain if len(set(plain)) == len(paths) else paths
     return dict(zip(paths, names, strict=True))
