@@ -124,6 +124,8 @@ def run(
         if page:
             print(f"Dashboard: {page.attach(context)}", file=sys.stderr)
         _finish(context, quiet=bool(sample), printing=stdout, as_json=as_json)
+        if page:
+            page.linger()
 
 
 def runs(state: State = None, as_json: AsJson = False) -> None:
