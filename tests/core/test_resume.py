@@ -303,3 +303,18 @@ def test_the_state_takes_numpy_numbers_and_names_what_it_cannot_keep():
     app = queue(path="other.jsonl").add_ingress("local", schedule=[(0, "S.x", timedelta(1))])
     with pytest.raises(DesflowError, match=r"cannot keep datetime\.timedelta"):
         app.run(state=".desflow")
+
+
+def test_a_live_replay_that_falls_silent_is_refused_and_does_not_wait():
+    def model(count):
+        def process(context):
+            for number in range(count):
+                yield context.env.timeout(1)
+                context.env.publish_event("k", number)
+
+        app = SimulationContext("S", factor=0.001).add_process(process)
+        return app.add_ingress("local").add_egress("jsonl", path="out.jsonl")
+
+    stop_at(model(5), 10, None)
+    with pytest.raises(DesflowError, match="the replay departs from the original run"):
+        model(3).run(resume=True)

@@ -74,6 +74,11 @@ class Checkpoints:
         self._vouched, held, self._held = self._seq, self._held, []
         return held
 
+    def require_reached(self, now: float) -> None:
+        """All records up to `now` have come, so a checkpoint from before then must be behind."""
+        if self._ahead and now > self._ahead[-1].get("time", now):
+            raise self.departure()
+
     def departure(self) -> StateError:
         return StateError(
             f"the replay departs from the original run between records {self._vouched}"

@@ -114,6 +114,8 @@ class Delivery:
             batch = log.take(min(self.batch_size, state.checkpoints.next_due() - log.count))
             for checked in state.checkpoints.admit(batch, now, self._marks()):
                 self._send(checked)
+        if everything and state:
+            state.checkpoints.require_reached(now)
         if everything and now * 1000 >= self._go_live and not self.replaying:
             self._close_history()
 
