@@ -2,13 +2,13 @@
 
 import sys
 
-from benchmarks import files, servers
+from benchmarks import files, servers, watching
 
 GROUPS = {
     group.__name__: group
     for group in (
         *(files.core, files.memory, files.language, files.shapes, files.python, files.state),
-        *(files.actors, files.studies, files.engines),
+        *(files.actors, files.studies, files.engines, watching.dashboard),
         *(servers.to_redis, servers.to_kafka, servers.to_postgres),
     )
 }

@@ -300,3 +300,22 @@ def test_a_timeout_that_never_comes_does_not_keep_a_run_going():
     env.timeout(5)
     env.run()
     assert env.now == 5
+
+
+def test_records_that_a_failed_sink_held_back_count_as_undelivered():
+    class Hoarder(Collector):
+        async def close(self):
+            self.unstored = len(self.records)
+            raise OSError("no space")
+
+    with pytest.raises(ConnectorError, match="9 of 9 records were not delivered"):
+        ticking().add_egress(Hoarder()).run(10)
+
+
+def test_a_timeout_that_never_ends_keeps_no_run_going():
+    env = DynamicRealtimeEnvironment(factor=0)
+    env.setup_stats("S")
+    env.timeout(float("inf"))
+    env.timeout(5)
+    env.run()
+    assert env.now == 5

@@ -38,7 +38,7 @@ def test_each_copy_is_an_ordinary_run_with_its_own_seed_id_keys_and_folder(tmp_p
     assert sites["copy=2"] == [each | {"key": f"copy2-{each['key']}"} for each in alone]
 
 
-def test_earlier_output_is_replaced_only_when_asked(tmp_path, monkeypatch, caplog):
+def test_earlier_output_is_replaced_only_when_asked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     app = load(tmp_path, SHOP)
     run_copies(app, 3, workers=1)
@@ -48,8 +48,6 @@ def test_earlier_output_is_replaced_only_when_asked(tmp_path, monkeypatch, caplo
     assert [copy.sinks for copy in run_copies(app, 3, resume=True)] == [[], [], []]
     run_copies(app, 3, workers=3, overwrite=True)
     assert stored(tmp_path) == first
-    run_copies(app, 2, overwrite=True)
-    assert caplog.text.count("earlier copies from copy=") == 1
 
 
 @pytest.mark.parametrize("how", ["ctrl+c", "kill"])
@@ -78,3 +76,15 @@ def test_paced_copies_that_cannot_all_run_at_once_are_refused(tmp_path):
     app = load(tmp_path, SHOP.replace("factor: 0", "factor: 1"))
     with pytest.raises(DesflowError, match="must all run at once"):
         run_copies(app, 3, workers=2, state=tmp_path)
+
+
+@pytest.mark.parametrize("sink", ["jsonl", "parquet"])
+def test_fewer_copies_leave_nothing_of_an_earlier_run(tmp_path, monkeypatch, sink):
+    monkeypatch.chdir(tmp_path)
+    app = load(tmp_path, "simulation: {sim_id: S, factor: 0, random_seed: 1}\nrun: {until: 3}")
+    app.add_arrival("a", "constant", value=1, spawn="t").add_task("t")
+    app.add_egress(sink, path="out/events")
+    run_copies(app, 3, workers=1)
+    run_copies(app, 2, workers=1, overwrite=True)
+    files = [path for path in tmp_path.glob("out/**/*") if path.is_file()]
+    assert {path.parent.name for path in files} == {"copy=0", "copy=1"}

@@ -140,7 +140,7 @@ class Dataset:
         strangers = []
         for name in self._folder.names():
             base = name.rpartition("/")[2]
-            if self._prefix and name.startswith("copy=") and not name.startswith(self._prefix):
+            if name.startswith("copy=") and not self._run.answers_for(name.partition("/")[0]):
                 continue
             if re.fullmatch(rf"\.{part}\.(tmp|old)", base):
                 if self._tag in base or (self._run.overwrite and not self._prefix):

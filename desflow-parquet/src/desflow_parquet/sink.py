@@ -84,7 +84,7 @@ class ParquetEgress(Sink):
         self._run = run
         self._written = False
         self._position = 0
-        self._rows, self._due = 0, math.inf
+        self.unstored, self._due = 0, math.inf
         """How many rows are unpublished, and by when they must be published."""
         self._datasets: dict[tuple[str, str], Dataset] = {}
         self._routes: dict[Any, Dataset] = {}
@@ -124,7 +124,7 @@ class ParquetEgress(Sink):
                 self._add_routed(dataset, batch.select(indexes))
         self._position, self._written = batch.end, True
         if len(batch):
-            self._rows += len(batch)
+            self.unstored += len(batch)
             self._due = min(self._due, time.monotonic() + self.options.roll_every)
         if sum(dataset.weight for dataset in self._datasets.values()) >= ROW_GROUP_BYTES:
             for dataset in self._datasets.values():
@@ -142,13 +142,13 @@ class ParquetEgress(Sink):
             self._publish(even_empty=True)
 
     def _roll(self) -> None:
-        if self._rows >= self.options.roll_rows or time.monotonic() >= self._due:
+        if self.unstored >= self.options.roll_rows or time.monotonic() >= self._due:
             self._publish()
 
     def _publish(self, *, even_empty: bool = False) -> None:
         for dataset in self._datasets.values():
             dataset.publish(even_empty=even_empty)
-        self._rows, self._due = 0, math.inf
+        self.unstored, self._due = 0, math.inf
 
     def _dataset(self, path: str) -> Dataset:
         options, run, stem = self.options, self._run, "part"

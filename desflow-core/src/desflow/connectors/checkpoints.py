@@ -105,10 +105,14 @@ class Checkpoints:
             batch = batch.select(batch.seq >= 0)
         kinds = [crc32(repr((k.stream_type, k.task, k.value)).encode()) for k in batch.kinds]
         numbers = (batch.millis << 20) ^ batch.instance ^ (batch.per_kind(kinds, np.int64) << 8)
+        own = batch.per_kind([kind.value is None for kind in batch.kinds], bool)
+        keyed = batch.per_kind([kind.stream_type != "label" for kind in batch.kinds], bool)
         parts: list[Any] = [
             numbers.astype("<i8", copy=False),
-            "".join(filter(None, batch.key.tolist())).encode(errors="replace"),
-            b"".join(filter(None, batch.value.tolist())),
+            "".join((batch.key if keyed.all() else batch.key[keyed]).tolist()).encode(
+                errors="replace"
+            ),
+            b"".join(batch.value[own].tolist()),
         ]
         self._digest = [crc32(part, sofar) for part, sofar in zip(parts, self._digest, strict=True)]
         self._seq = batch.end

@@ -49,11 +49,12 @@ class JsonlEgress(Sink):
     async def open(self, run: RunInfo) -> int | None:
         self._run, self._owner = run, f"{run.run_id}/{run.slot}"
         self._path = path = self._place(self.options.path)
-        self._ledger = path.with_name(f".{path.name}.desflow")
+        self._ledger = _ledger_of(path)
         self._position = 0
         self._spans: dict[str, list[int]] = {}  # where this run's lines start and end in each file
         self._mended: set[str] = set()
         self._stream: BinaryIO | None = None
+        self._left_over: list[Path] = []
         if path.is_dir():
             raise ConnectorError(f"{path} is a folder; `path` must name a file")
         self._is_stream = path == _STDOUT or (path.exists() and not path.is_file())
@@ -70,6 +71,9 @@ class JsonlEgress(Sink):
             raise ConnectorError(f"a later run has written to {path}, so this one cannot go on")
         elif self.options.path_router is None:
             self._start_of(path)
+            sites = path.parent.parent.glob("copy=*") if run.copy == 0 else ()
+            others = [site / path.name for site in sites if run.answers_for(site.name)]
+            self._left_over = [p for p in others if p != path and not self._start_of(p)]
         return self._position
 
     async def write(self, batch: Batch) -> None:
@@ -78,6 +82,10 @@ class JsonlEgress(Sink):
             return
         if batch.start != self._position:
             raise ConnectionError(f"it is at {self._position}, not at {batch.start}")
+        while self._left_over:
+            path = self._left_over.pop()
+            path.unlink(missing_ok=True)
+            _ledger_of(path).unlink(missing_ok=True)
         for path, text in self._texts(batch).items():
             self._append(path, text)
         self._position = batch.end
@@ -135,7 +143,9 @@ class JsonlEgress(Sink):
             return size
         with path.open("rb") as file:
             head = file.read(15)
-        if head != b'{"stream_type":' and not (head.startswith(b'{"id":') and self._earlier):
+        if head != b'{"stream_type":' and not (
+            head.startswith(b'{"id":') and _ledger_of(path).exists()
+        ):
             raise ConnectorError(
                 f"{path} exists and desflow did not write it, so even --overwrite leaves it;"
                 " move it, choose another path, or set mode: append"
@@ -180,6 +190,10 @@ class JsonlEgress(Sink):
     def _place(self, path: Path) -> Path:
         path, copy = path.expanduser(), self._run.copy
         return path if copy is None else path.parent / f"copy={copy}" / path.name
+
+
+def _ledger_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.desflow")
 
 
 @hookimpl

@@ -102,6 +102,8 @@ class Outlet(Worker):
     def _ended(self) -> None:
         with self._changed:
             self._over = True
+            if self.error:
+                self.delivered = max(0, self.delivered - self.connector.unstored)
             self._changed.notify_all()
 
     async def _work(self) -> None:

@@ -57,6 +57,7 @@ class RunOptions(TypedDict, total=False):
     """The moment that `now` and `-7d` count from."""
     copy: int | None
     """This site's number, for its folder under file sinks and the prefix of its keys."""
+    copies: int
     run_id: str | None
     folder: Path | None
     """Where relative traces are read, if not beside the blueprint."""
@@ -228,6 +229,7 @@ class Simulation:
             resumed=state is not None and state.resumed,
             overwrite=options.get("overwrite", False) or header["overwrite"],
             copy=header["copy"],
+            copies=options.get("copies", 1),
         )
 
     def _plan_repeat(self, until: float | None) -> None:

@@ -77,7 +77,8 @@ class Kernel(simpy.RealtimeEnvironment):
         event = _new(Timeout)
         event.env, event.callbacks = self, []
         event._value, event._delay, event._ok = value, delay, True
-        heappush(self.heap, (self.now + delay, NORMAL, next(self.ids), _process, event))
+        if delay < inf:  # or it would keep the run going for ever
+            heappush(self.heap, (self.now + delay, NORMAL, next(self.ids), _process, event))
         return event
 
     def trigger(self, event: Any, value: Any = None) -> None:

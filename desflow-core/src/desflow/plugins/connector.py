@@ -47,10 +47,21 @@ class RunInfo:
     """Whether a file sink may remove what an earlier run wrote."""
     copy: int | None = None
     """Under `--copies`, this site's number: a file sink writes in a `copy=N` folder."""
+    copies: int = 1
     layout: Layout = field(default_factory=Layout)
     """For a sink, the columns of a flat row."""
     cursor: Any = None
     """For a source, the cursor of the last change that the run has taken, if any."""
+
+    def answers_for(self, folder: str) -> bool:
+        """Whether earlier output in a folder `copy=N` is this run's to refuse or to overwrite.
+
+        The first site also answers for those that an earlier run with more sites has left.
+        """
+        number = folder.removeprefix("copy=")
+        if self.copy is None or number == str(self.copy):
+            return True
+        return not (self.copy or self.resumed) and number.isdecimal() and int(number) >= self.copies
 
 
 class Connector:
@@ -90,6 +101,9 @@ class Sink(Connector):
     """Whether this sink is given telemetry records."""
     labels: bool = False
     """Whether it is given label records too. With `when: labels` it gets those alone."""
+
+    unstored: int = 0
+    """The records that it has taken and holds back, which are not delivered if it then fails."""
 
     async def open(self, run: RunInfo) -> int | None:
         """Connect, and return this sink's position in the run if it keeps one (0 at first).

@@ -40,7 +40,7 @@ def _starts(values: NDArray[np.int64]) -> NDArray[np.bool_]:
     return first
 
 
-def _each_once(values: NDArray[np.int64], make: Callable[[int], Any], dtype: Any) -> Any:
+def _each_once(values: NDArray[np.int64], make: Callable[[int], Any], dtype: Any) -> NDArray[Any]:
     first = _starts(values)
     return np.array(list(map(make, values[first].tolist())), dtype)[first.cumsum() - 1]
 

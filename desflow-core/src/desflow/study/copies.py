@@ -66,11 +66,8 @@ def run_copies(
         workers = min(copies, MOST_PACED) if paced else 1 if _prints(model) else None
     root = Path(state or history.DEFAULT_FOLDER) / "copies"
     name = history.identity(root, subject.context.path, model.simulation.sim_id)
-    latest = _latest(root, name)
-    if earlier := latest if resume else None:
+    if earlier := _latest(root, name) if resume else None:
         _go_on(subject, earlier, seed)
-    elif latest and overwrite and (latest / str(copies)).exists():
-        logger.warning("--overwrite leaves the files of earlier copies from copy=%d up.", copies)
     folder = earlier or root / new_run_id(subject.created)
     with open_pool(subject, workers, cluster, copies) as pool:
         if pool.size < copies and (paced or (until is None and is_endless(model))):
@@ -81,7 +78,7 @@ def run_copies(
         if not earlier:
             subject.announce_seed()
             _save(subject, folder, name)
-        sites = [_Site(n, folder, until, overwrite, pool.watcher) for n in range(copies)]
+        sites = [_Site(n, copies, folder, until, overwrite, pool.watcher) for n in range(copies)]
         return _run_all(pool, sites, progress or (lambda *_: None))
 
 
@@ -147,6 +144,7 @@ def _run_all(pool: Pool, sites: list["_Site"], progress: Progress) -> list[Copy]
 @dataclass
 class _Site:
     number: int
+    copies: int
     folder: Path
     until: Time | None
     overwrite: bool
@@ -167,6 +165,7 @@ class _Site:
                 created=subject.created,
                 folder=subject.folder,
                 copy=self.number,
+                copies=self.copies,
                 run_id=f"{self.folder.name}-{self.number}",
                 state=self.folder / str(self.number),
                 resume=True,
