@@ -8,6 +8,7 @@ from desflow import SimulationContext
 from desflow.study import experiment
 from services.browser import chromium, tab
 from services.runs import desflow
+from services.server import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +49,7 @@ def test_three_commands_go_from_handle_times_to_a_roster(tmp_path, browser):
         assert len(shown) == 12
         assert min(shown) > 80
         page.set_viewport_size({"width": 380, "height": 700})
-        while page.evaluate("document.documentElement.scrollWidth") > 380:
-            page.wait_for_timeout(50)  # until the charts have shrunk to fit
+        wait_until(lambda: page.evaluate("document.body.scrollWidth") <= 380, "the page to fit")
 
 
 def test_a_users_text_stays_text(tmp_path, browser):

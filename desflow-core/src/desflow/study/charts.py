@@ -99,7 +99,7 @@ class Charts:
                 data = []
                 for design, label, colour in compared:
                     found = [findings.estimate(design, each) for each in names]
-                    series = self._series(name, found, colour) | {
+                    series: dict[str, Any] = self._series(name, found, colour) | {
                         "x": [_text(words.group(each)) for each in names],
                         "name": _text(f"{label}: {words.design(design)}"),
                         "marker": {"color": colour},
