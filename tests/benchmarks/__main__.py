@@ -26,7 +26,7 @@ for name in sys.argv[1:] or GROUPS:
     for work, unit, ours, other, theirs, target in GROUPS[name]():
         cells = [work, unit, figure(ours), other or "", figure(theirs) if theirs else "", "", ""]
         if theirs and unit != "ms at p99":
-            cells[5] = f"{ours / theirs:,.{2 if ours < 3 * theirs else 1}f}"
+            cells[5] = f"{ours / theirs:.2f}" if ours < 10 * theirs else figure(ours / theirs)
         if target:
             cells[6] = f"{target}{'' if ours / theirs >= target else ' (missed)'}"
         print("|", " | ".join(cells), "|", flush=True)

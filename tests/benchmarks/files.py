@@ -11,11 +11,10 @@ from benchmarks.sides import (
     ROOT,
     UPSTAGE,
     best,
+    peak_memory,
     rates,
     scratch,
-    start,
     timed,
-    wait,
 )
 
 
@@ -89,7 +88,7 @@ def memory():
         for millions in (1, 30):
             model = writing(models.queue(), sink) | {"run": {"until": millions * 1_000_000 // 3}}
             with scratch() as folder:
-                peak = wait(start(OURS.command(folder, model), folder), folder)
+                peak = peak_memory(OURS.command(folder, model), folder)
             yield f"{millions} million records to {sink}", "MB at most", peak, None, None, None
 
 
@@ -126,7 +125,7 @@ def shapes():
         "A queue growing to a million": (models.line(1, load=100), 40_000, 101_000),
         "Heavy reneging": (models.line(1, load=10, patience=50), 15_000, 50_000),
         "Nested payloads": (models.nested(), 12_000, 40_000),
-        "A filter store of 100,000 items": (models.filter_store(), 30, 30_000),
+        "A filter store of 100,000 items": (models.filter_store(), 15, 30_000),
         "1,000 live changes a second": (models.steered(), 15_000, 50_000),
     }
     for name, (model, peer_size, size) in cases.items():

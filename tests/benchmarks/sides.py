@@ -59,12 +59,19 @@ def start(command, folder):
 
 
 def wait(process, folder):
-    """The peak memory of a process, in MB, once it has ended well."""
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    if process.returncode:
+    if process.wait():
         last_lines = (folder / "stderr").read_text().splitlines()[-2:]
         raise RuntimeError(f"{process.args} failed: {last_lines}")
-    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def peak_memory(command, folder):
+    """In MB. A small process starts it, because a child's peak includes its parent's size."""
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        " print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    wait(start([sys.executable, "-c", measure, *command], folder), folder)
+    return int((folder / "stdout").read_text()) / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def timed(command, folder):

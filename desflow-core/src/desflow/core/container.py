@@ -38,10 +38,10 @@ class Container(Stock):
     def serve(self, now: float) -> None:
         gets, puts = self.get_queue, self.put_queue
         while True:
-            if puts and _fits(next(iter(puts.values()))[0], self.capacity - self.level):
+            if puts and _fits(puts[next(iter(puts))][0], self.capacity - self.level):
                 waiter, (amount, then) = puts.popitem(False)
                 self.level = min(self.level + amount, self.capacity)
-            elif gets and _fits(next(iter(gets.values()))[0], self.level):
+            elif gets and _fits(gets[next(iter(gets))][0], self.level):
                 waiter, (amount, then) = gets.popitem(False)
                 self.level = max(self.level - amount, 0.0)
             else:

@@ -18,7 +18,7 @@ from typing import Any
 
 import simpy
 from simpy.core import StopSimulation
-from simpy.events import NORMAL, EventPriority, Timeout
+from simpy.events import NORMAL, EventPriority, ProcessGenerator, Timeout
 
 Action = Callable[[Any, float], object]
 
@@ -37,7 +37,8 @@ current = _current.get
 class Kernel(simpy.RealtimeEnvironment):
     """A SimPy environment that runs plain callbacks as well as events."""
 
-    __slots__ = ("now",)  # in place of SimPy's property, which costs a call for each read
+    # `now` is in place of SimPy's property, which costs a call for each read.
+    __slots__ = ("heap", "ids", "now", "ready")
     now: float
 
     def __init__(self, initial_time: float = 0, factor: float = 0.0, strict: bool = False) -> None:
@@ -80,6 +81,10 @@ class Kernel(simpy.RealtimeEnvironment):
         if delay < inf:  # or it would keep the run going for ever
             heappush(self.heap, (self.now + delay, NORMAL, next(self.ids), _process, event))
         return event
+
+    def process(self, generator: ProcessGenerator) -> simpy.Process:
+        """As SimPy's, which a subclass would reach through a slow descriptor."""
+        return simpy.Process(self, generator)
 
     def trigger(self, event: Any, value: Any = None) -> None:
         """`event.succeed(value)`, but as a consequence of this step, which spares the heap."""

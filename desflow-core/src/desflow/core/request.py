@@ -19,13 +19,13 @@ class Request(simpy.Event):
     """A SimPy process's claim on a unit. It fails with QueueFullError at a full queue."""
 
     ahead = False
-    usage_since: float | None = None
-    _open = True
 
     def __init__(self, resource: "Resource", priority: float, preempt: bool) -> None:
         self.env = env = resource.env
         self.callbacks = []
         self.resource, self.priority, self.preempt = resource, priority, preempt
+        self.usage_since: float | None = None
+        self._open = True
         self.proc = env.active_process
         if resource.queue_limit is not None and resource.full:
             self._open = False

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import simpy
 
@@ -25,11 +25,6 @@ class Claimant(Protocol):
 
     def evict(self, resource: "Resource", by: Any, since: float) -> None:
         """Its unit has gone to the claimant `by`, or to a breakdown if that is None."""
-
-
-class _Hold(NamedTuple):
-    priority: float
-    since: float
 
 
 class Resource:
@@ -59,6 +54,7 @@ class Resource:
         self._last = queue == "lifo"
         self._ready = consequences(env)
         self._holders: RankedLine | None = None
+        """Each holder's priority, and when it was granted its unit."""
         self._asked: dict[Any, int] = {}
         self._tickets = count()
         if queue == "priority":
@@ -161,8 +157,8 @@ class Resource:
         self._failures += 1
         self.resize(self.nominal)
         if evict and self._holders is not None:
-            for holder, hold in sorted(self._holders.items(), key=lambda h: self._asked[h[0]]):
-                self._evict(holder, hold, None, now)
+            for holder in sorted(self._holders, key=self._asked.__getitem__):
+                self._evict(holder, None, now)
 
     def repair(self) -> None:
         self._account(self.env.now)
@@ -201,24 +197,24 @@ class Resource:
         self.in_use += 1
         self._busy -= now
         if self._holders is not None:
-            self._holders[waiter[0]] = _Hold(waiter[0].priority, now)
+            self._holders[waiter[0]] = waiter[0].priority, now
         self._ready.append(waiter)
 
     def _displace(self, now: float) -> bool:
         if not self.preempt or not self._holders or self.in_use > self.capacity:
             return False
         head, _ = self.line.first()
-        holder, hold = self._holders.first()
-        if not head.preempt or hold.priority <= head.priority:
+        holder, (priority, _) = self._holders.first()
+        if not head.preempt or priority <= head.priority:
             return False
-        self._evict(holder, hold, head, now)
+        self._evict(holder, head, now)
         return True
 
-    def _evict(self, holder: Claimant, hold: _Hold, by: Any, now: float) -> None:
+    def _evict(self, holder: Claimant, by: Any, now: float) -> None:
         assert self._holders is not None
-        self._holders.pop(holder)
+        _, since = self._holders.pop(holder)
         self._free(holder, now)
-        holder.evict(self, by, hold.since)
+        holder.evict(self, by, since)
 
     def _free(self, claimant: Any, now: float) -> None:
         if self.in_use > self.capacity:

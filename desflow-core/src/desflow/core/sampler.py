@@ -83,13 +83,14 @@ class Sampler:
         """One time in seconds, from the parameters as they are now."""
         if self.rng is None:
             return max(config.family.typical(), SHORTEST_TIME)
-        if config.stream is None:
+        if (name := config.stream) is None:
             return _floored(config.family.draw(self.rng, 1))[0]
         if trial := TRIAL.get():
-            return _floored(config.family.draw(self._spare(trial, config.stream), 1))[0]
-        if self._configs.get(config.stream) is not config:
-            self.follow(config)
-        time: float = self._streams[config.stream].draw()
+            return _floored(config.family.draw(self._spare(trial, name), 1))[0]
+        draw = (
+            self._streams[name].draw if self._configs.get(name) is config else self.follow(config)
+        )
+        time: float = draw()
         return time
 
     def generator(self, name: str) -> Generator | None:

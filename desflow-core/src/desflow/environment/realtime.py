@@ -82,7 +82,8 @@ class DynamicRealtimeEnvironment(Kernel):
         except KeyError:
             kind = self._event_kinds[task] = self.log.kind(Kind("event", task, finishing=True))
         number = -1 if instance is None else to_instance(instance)
-        self.log.items += self.now, kind, str(event_key), number, capture(value)
+        key, items = event_key if type(event_key) is str else str(event_key), self.log.items
+        items += self.now, kind, key, number, capture(value)
 
     def publish_telemetry(self, path_id: str, value: Any) -> None:
         self.log.items += self.now, self.log.kind(READING), str(path_id), -1, capture(value)

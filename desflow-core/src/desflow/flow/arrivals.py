@@ -36,6 +36,7 @@ class Arrival:
         if spec.replay or varies(spec.attributes) or flow.sets_attributes:
             at = ("arrivals", name, "attributes")
             self._fill = compile_fields(flow, spec.attributes, at, in_place=True)
+        self._gap: Callable[[], float] = float
         self._next_time: Callable[[float], float] | None = None
         if spec.replay:
             if isinstance(spec.replay.path, str):  # so most bad files are refused before any output
@@ -67,7 +68,8 @@ class Arrival:
         return max(time, now)
 
     def _plan(self, _: None, now: float) -> None:
-        time = now + self._gap() if self._next_time is None else self._next_time(now)
+        gap, next_time = self._gap, self._next_time
+        time = now + gap() if next_time is None else next_time(now)
         if time < inf:
             self._timer = timer = next(self._ids)
             heappush(self._heap, (time, 1, timer, self._arrive, self._row))
@@ -77,7 +79,8 @@ class Arrival:
     def arrive(self, row: dict[str, Any] | None, now: float) -> None:
         self._plan(None, now)
         self._origin.entered += 1
-        self._begin(self._make(row, now), now)
+        begin = self._begin
+        begin(self._make(row, now), now)
 
     def _make(self, row: dict[str, Any] | None, now: float) -> Job:
         origin = self._origin

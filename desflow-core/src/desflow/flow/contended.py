@@ -136,8 +136,9 @@ class ContendedTask(Task):
     def _succeed(self, job: Job, now: float) -> None:
         del self.live[job]
         if job.held:
-            self._give_back(job, now, but=self.keep)
-        self._onward(job, now)
+            self._give_back(job, now, self.keep)
+        onward = self._onward
+        onward(job, now)
 
     def _end(self, job: Job, now: float, status: Status | None = None) -> None:
         if job.held:
@@ -145,10 +146,11 @@ class ContendedTask(Task):
         job.owner.ended(job, now, status)
 
     def _give_back(self, job: Job, now: float, but: tuple[Resource, ...] = ()) -> None:
-        held = job.held
-        job.held = tuple(resource for resource in held if resource in but) if but else ()
-        for resource in reversed(held):
-            if resource not in but:
+        held, job.held = job.held, ()
+        for resource in held[::-1]:
+            if resource in but:
+                job.held = (resource, *job.held)
+            else:
                 resource.give_back(job, now)
 
     # The ways out

@@ -1,6 +1,7 @@
 """The phases that every task has. A task with at most one plain resource needs no others.
 
-These three methods are the hot path of a run, so they write to the heap and the log directly.
+These three methods are the hot path of a run, so they write to the heap and the log directly, and
+put a stored function in a local before they call it, which Python 3.11 does much faster.
 """
 
 from collections import Counter
@@ -60,8 +61,8 @@ class Task:
     counts: Counter[str]
     waits: Any
     services: Any
-    add_wait: Callable[[float], None]
-    add_service: Callable[[float], None]
+    fresh_waits: list[float]
+    fresh_services: list[float]
     seen: bool
 
     def __init__(self, name: str, spec: tasks.Task, flow: "Flow") -> None:
@@ -84,7 +85,7 @@ class Task:
         self.numbered = self.in_progress = self.finished = 0
         self.counts, self.seen = Counter(), False
         self.waits, self.services = env.stats.tally(), env.stats.tally()
-        self.add_wait, self.add_service = self.waits.fresh.append, self.services.fresh.append
+        self.fresh_waits, self.fresh_services = self.waits.fresh, self.services.fresh
 
     def link(self) -> None:
         """Join it to the tasks that follow, once they all exist."""
@@ -112,7 +113,8 @@ class Task:
         if self.queued_kind is not None:
             self.log += now, self.queued_kind, job.key, instance, None
         if self.unit is None:
-            self.first(job, now)
+            first = self.first
+            first(job, now)
         else:
             self.unit.ask(job, now, self.started)
 
@@ -121,17 +123,17 @@ class Task:
         if self.announces:
             if self.on_start is not None:
                 self.on_start(job, now)
-            self.add_wait(now - job.since)
+            self.fresh_waits.append(now - job.since)
             job.since = now
             if self.started_kind is not None:
                 self.log += now, self.started_kind, job.key, job.instance, None
-        if self.build is not None:
-            job.output = self.build(job, now)
-        draw = self.draw
+        build, draw, served = self.build, self.draw, self.served
+        if build is not None:
+            job.output = build(job, now)
         if draw is None:
-            self.served(job, now)
+            served(job, now)
             return None
-        entry = now + draw(), 1, next(self.ids), self.served, job
+        entry = now + draw(), 1, next(self.ids), served, job
         heappush(self.heap, entry)
         return entry
 
@@ -139,7 +141,7 @@ class Task:
         self.in_progress -= 1
         self.finished += 1
         if self.announces:
-            self.add_service(now - job.since)
+            self.fresh_services.append(now - job.since)
         job.payload = self.payload if self.build is None else job.output
         if self.finished_kind is not None:
             try:
@@ -151,10 +153,11 @@ class Task:
             self.log += now, self.finished_kind, job.key, job.instance, value
         if self.unit is not None:
             self.unit.give_back(job, now)
-        if self.onward is None:
+        onward = self.onward
+        if onward is None:
             job.owner.ended(job, now, None)
         else:
-            self.onward(job, now)
+            onward(job, now)
 
     def reset(self, now: float) -> None:
         self.seen |= bool(self.finished or self.counts)

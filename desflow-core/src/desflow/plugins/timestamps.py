@@ -42,7 +42,10 @@ def _starts(values: NDArray[np.int64]) -> NDArray[np.bool_]:
 
 def _each_once(values: NDArray[np.int64], make: Callable[[int], Any], dtype: Any) -> NDArray[Any]:
     first = _starts(values)
-    return np.array(list(map(make, values[first].tolist())), dtype)[first.cumsum() - 1]
+    made: NDArray[Any] = np.array(list(map(make, values[first].tolist())), dtype)[
+        first.cumsum() - 1
+    ]
+    return made
 
 
 def _offset(instant: int, zone: tzinfo | None) -> int:
