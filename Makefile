@@ -40,7 +40,7 @@ docs: install
 	$(BIN)/zensical build --strict
 
 constraints: install
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --upgrade --no-header \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.15 --upgrade --no-header \
 		--no-annotate pyproject.toml --group dev $(PACKAGES:%=--no-emit-package %) \
 		--output-file constraints.txt
 

@@ -149,7 +149,7 @@ def holds(stored, value):
     if isinstance(value, dict):
         return all(holds(stored.get(name), value.get(name)) for name in {*stored, *value})
     if isinstance(value, list):
-        return len(stored) == len(value) and all(map(holds, stored, value))
+        return len(stored) == len(value) and all(map(holds, stored, value, strict=True))
     return stored == value and isinstance(stored, bool) == isinstance(value, bool)
 
 

@@ -56,7 +56,7 @@ class KafkaConnector:
 
     options: Any
     open_timeout = 30.0  # a new cluster first makes its own topics; an absent one fails sooner
-    _cluster: "Cluster"
+    _cluster: Cluster
 
     def describe(self) -> str:
         return f"kafka {self.options.bootstrap_servers}/{self.options.topic}"

@@ -107,7 +107,7 @@ class KafkaEgress(KafkaConnector, Sink):
             count, size = builder.record_count(), builder.size()
             try:
                 await (await self._producer.send_batch(builder, topic, partition=partition))
-            except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
+            except errors.MessageSizeTooLargeError, errors.RecordListTooLargeError:
                 what = f"the record with seq {seq}" if count == 1 else f"{count} records at once"
                 raise ConnectorError(
                     f"the topic '{topic}' refused {what} ({size:,} bytes); raise its "

@@ -151,7 +151,7 @@ class Dataset:
                         note = Note.read(source)
                 except FileNotFoundError:
                     continue
-                except (ValueError, TypeError, KeyError):
+                except ValueError, TypeError, KeyError:
                     self._replace(name, "a damaged file", ", or move that file away")
                     continue
                 if note:

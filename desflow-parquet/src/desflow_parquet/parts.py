@@ -27,7 +27,7 @@ class Note:
     """With a position, the highest file number of the group."""
 
     @classmethod
-    def read(cls, source: pa.NativeFile) -> "Note | None":
+    def read(cls, source: pa.NativeFile) -> Note | None:
         """None for a file that desflow did not write."""
         if (text := (pq.read_metadata(source).metadata or {}).get(_KEY)) is None:
             return None

@@ -31,7 +31,7 @@ def endpoint(filesystem: Any) -> str | None:
     return given or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
 
 
-def folder_at(path: str, filesystem: Any) -> "Folder":
+def folder_at(path: str, filesystem: Any) -> Folder:
     """`filesystem` is one of pyarrow's, or the options of one, or None."""
     remote = path.startswith("s3://")
     if not isinstance(filesystem, fs.FileSystem):

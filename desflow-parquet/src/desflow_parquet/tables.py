@@ -119,11 +119,10 @@ class Frame:
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
                 pyarrow.json.ParseOptions(pa.schema(types), unexpected_field_behavior="error"),
             )
-            table.validate()  # older versions miscount the items of a list of nulls
         except pa.ArrowInvalid:
             return None
         arrays = [column.chunk(0) for column in table.columns]
-        if any(map(_may_round, arrays, columns.values())):
+        if any(map(_may_round, arrays, columns.values(), strict=True)):
             return None
         stored = map(shapes.arrow_type, columns.values())
         return pa.table([a.cast(t) for a, t in zip(arrays, stored, strict=True)], list(columns))

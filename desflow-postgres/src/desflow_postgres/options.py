@@ -50,7 +50,7 @@ def _readable(url: SecretStr) -> SecretStr:
         port = str(conninfo_to_dict(text).get("port", ""))
         if re.fullmatch(r"[\d,]*", port) and not _STRAY_AT.match(text):
             return url
-    except (psycopg.Error, UnicodeError):
+    except psycopg.Error, UnicodeError:
         pass  # its message quotes the URL
     raise ValueError(
         "expected a URL such as postgresql://user:password@host:5432/database;"

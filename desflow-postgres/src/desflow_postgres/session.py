@@ -5,14 +5,13 @@ import os
 import socket
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from desflow import ConnectorError
 
 from desflow_postgres.options import ServerOptions
 
-T = TypeVar("T")
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 
 # The keepalives make the server free the locks of a client whose machine has died.
@@ -52,7 +51,7 @@ class Session:
         await self.connection.execute(_SETTINGS)
         return self.connection
 
-    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+    async def run[T](self, work: Coroutine[Any, Any, T]) -> T:
         """Await `work`, with psycopg's errors turned into those that core knows."""
         task = asyncio.ensure_future(work)
         try:

@@ -1,7 +1,7 @@
 """Actors."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar, overload
+from typing import Any, ClassVar, Self, overload
 
 import simpy
 
@@ -162,13 +162,10 @@ class Actor:
         return self
 
 
-A = TypeVar("A", bound=Actor)
-
-
 @overload
 def all_actors() -> list[Actor]: ...
 @overload
-def all_actors(kind: type[A]) -> list[A]: ...
+def all_actors[A: Actor](kind: type[A]) -> list[A]: ...
 def all_actors(kind: type[Any] = Actor) -> list[Any]:
     """The current environment's actors of a class, oldest first. Clones are not among them."""
     return [actor for actor in current_stage().actors.values() if isinstance(actor, kind)]

@@ -5,7 +5,7 @@ import random
 from collections import deque
 from enum import Enum
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import simpy
@@ -13,9 +13,7 @@ import simpy
 from desflow.actors.history import SCALARS, attributes_of
 from desflow.actors.holders import HOLDERS, fill_twin
 from desflow.core.rehearsal import TRIAL
-
-if TYPE_CHECKING:
-    from desflow.actors.actor import Actor
+lazy from desflow.actors.actor import Actor
 
 _SELF_CONTAINED = (np.ndarray, np.random.Generator, np.random.RandomState, random.Random)
 
@@ -23,7 +21,7 @@ _SELF_CONTAINED = (np.ndarray, np.random.Generator, np.random.RandomState, rando
 class Copier:
     """As `deepcopy`, but holders and events move to `env`, and the run's own parts are shared."""
 
-    def __init__(self, env: simpy.Environment, actor_type: "type[Actor]") -> None:
+    def __init__(self, env: simpy.Environment, actor_type: type[Actor]) -> None:
         self.env, self._actor_type = env, actor_type
         self._twins: dict[int, Any] = {}
         self._originals: list[Any] = []  # so that no id is used twice

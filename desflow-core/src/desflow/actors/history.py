@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from desflow.actors.stage import ActorError, Stage
+lazy from desflow.actors.actor import Actor
 
 SCALARS = frozenset({bool, int, float, str, type(None)})
 KEPT_WHILE_STREAMING = 10_000
 
 _WIDTH = 4
-_UNSET = object()
+_UNSET = sentinel("_UNSET")
 _tickets = count()
 
 
@@ -65,7 +66,7 @@ class Track:
     def _snapshot(self, value: Any) -> Any:
         try:
             return _plain(value)
-        except (TypeError, RecursionError):
+        except TypeError, RecursionError:
             raise ActorError(
                 f"{self.key}.{self._name} is recorded, and {value!r:.80} cannot be;"
                 " give it numbers, text, dates, actors, or collections or objects of these"
@@ -77,8 +78,6 @@ class Track:
 
 def _plain(value: Any) -> Any:
     """Data that later changes to the value cannot reach. An actor stands as its name."""
-    from desflow.actors.actor import Actor
-
     match value:
         case Enum():
             return _plain(value.value)

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, get_args, overload
+from typing import Any, Self, get_args, overload
 
 import simpy
 
@@ -13,15 +13,12 @@ from desflow.actors.monitored import Monitored
 from desflow.actors.stage import ActorError
 from desflow.core.rehearsal import TRIAL
 from desflow.plugins.units import to_number
+lazy from desflow.actors.actor import Actor
 
-if TYPE_CHECKING:
-    from desflow.actors.actor import Actor
-
-T = TypeVar("T")
-MISSING: Any = object()
+MISSING: Any = sentinel("MISSING")
 
 
-class State(Generic[T]):
+class State[T]:
     """A value that each actor has. Without a default, it must be given when the actor is made.
 
     A `recording` state keeps and publishes its changes. A `live` one has a registry path.
@@ -52,7 +49,7 @@ class State(Generic[T]):
     @overload
     def __get__(self, actor: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, actor: "Actor", owner: type) -> T: ...
+    def __get__(self, actor: Actor, owner: type) -> T: ...
     def __get__(self, actor: Any, owner: type) -> Any:
         if actor is None:
             return self
@@ -63,7 +60,7 @@ class State(Generic[T]):
         except KeyError:
             return actor._copy_state(self.name)
 
-    def __set__(self, actor: "Actor", value: T) -> None:
+    def __set__(self, actor: Actor, value: T) -> None:
         name = self.name
         if self.frozen:
             raise ActorError(f"{actor.name}.{name} is frozen, so it cannot be set again")
@@ -79,7 +76,7 @@ class State(Generic[T]):
             if type(value) not in SCALARS or value != parameter.value:
                 parameter.show(value)
 
-    def initial(self, actor: "Actor", given: Any) -> Any:
+    def initial(self, actor: Actor, given: Any) -> Any:
         """The checked value that a new actor starts with."""
         if given is MISSING and self.default_factory is not None:
             given = self.default_factory()
@@ -87,7 +84,7 @@ class State(Generic[T]):
             given = self.default if type(self.default) in SCALARS else deepcopy(self.default)
         return given if self.valid_types is None else self._check(actor.name, given)
 
-    def track(self, actor: "Actor") -> Track:
+    def track(self, actor: Actor) -> Track:
         """An actor's history of this state, which begins with the value that it was made with."""
         if self.name not in actor._tracks:
             track = actor._tracks[self.name] = Track(actor._stage)
@@ -95,7 +92,7 @@ class State(Generic[T]):
             track.add(getattr(actor, self.name))
         return actor._tracks[self.name]
 
-    def register(self, actor: "Actor") -> None:
+    def register(self, actor: Actor) -> None:
         """Give a new actor's state its registry path, if it has one."""
         if not self.live:
             return
@@ -109,7 +106,7 @@ class State(Generic[T]):
         parameter.convert = lambda value: self._check(label, convert(value))
         parameter.followers.append(lambda value: setattr(owner(), name, value))
 
-    def begin(self, actor: "Actor") -> None:
+    def begin(self, actor: Actor) -> None:
         """Publish what a new actor starts with."""
         if self.recording:
             self.track(actor)
@@ -122,7 +119,7 @@ class State(Generic[T]):
         return value
 
 
-class ResourceState(State[T]):
+class ResourceState[T](State[T]):
     """A store, container or resource of each actor's own. It cannot be replaced.
 
     An actor is given a ready-made one, or a dict of `kind` and that class's keyword arguments,
@@ -140,7 +137,7 @@ class ResourceState(State[T]):
         self._defaults = {"kind": default, **(default_kwargs or {})}
         self.required = self._defaults["kind"] is None
 
-    def initial(self, actor: "Actor", given: Any) -> Any:
+    def initial(self, actor: Actor, given: Any) -> Any:
         try:
             holder = given if isinstance(given, HOLDERS) else self._build(actor.env, given)
             if env_of(holder) is not actor.env:
@@ -173,7 +170,7 @@ class ResourceState(State[T]):
         store.items += sorted(items) if isinstance(store, simpy.PriorityStore) else items
         return store
 
-    def register(self, actor: "Actor") -> None:
+    def register(self, actor: Actor) -> None:
         holder, run = actor.__dict__[self.name], actor._stage.run
         if run and isinstance(holder, Monitored) and holder.track.key is None:
             holder.parameter = actor._stage.add_path(
@@ -182,7 +179,7 @@ class ResourceState(State[T]):
             holder.parameter.followers.append(holder.resize)
             run.stats.parts[f"actors.{actor.name}.{self.name}"] = holder  # type: ignore[assignment]
 
-    def begin(self, actor: "Actor") -> None:
+    def begin(self, actor: Actor) -> None:
         holder = actor.__dict__[self.name]
         if isinstance(holder, Monitored) and holder.track.key is None:
             holder.track.publish_as(actor.name, self.name)

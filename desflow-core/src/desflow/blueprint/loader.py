@@ -30,9 +30,9 @@ class _Node:
     height: int = 0
     anchor: str | None = None
     tag: str | None = None
-    key: "_Node | None" = None
+    key: _Node | None = None
     """In a mapping that is being read, the key that awaits its value."""
-    merged: list["_Node"] = field(default_factory=list)
+    merged: list[_Node] = field(default_factory=list)
 
 
 def read_blueprint(path: str | Path) -> Blueprint:

@@ -3,14 +3,15 @@
 import gc
 import os
 
+lazy from desflow.cli.app import run_command
+
 
 def main() -> None:
     # This process is ours to tune. Imports and long queues make many objects and little garbage,
-    # and the threads that NumPy would start for linear algebra are never used.
+    # and the threads that NumPy would start for linear algebra are never used. The rest of
+    # desflow is imported only after this.
     gc.set_threshold(200_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from desflow.cli.app import run_command
-
     try:
         run_command()
     finally:

@@ -10,16 +10,16 @@ from datetime import datetime
 from enum import StrEnum
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from desflow.cli.display import cell, print_table
 from desflow.cli.running import AsJson, File
-
-if TYPE_CHECKING:
-    from desflow.study.explaining import Explanation, Range
-    from desflow.study.fitting import Fit
+lazy from desflow.study.explaining import Explanation, Range
+lazy from desflow.study.explaining import explain as explain_file
+lazy from desflow.study.fitting import Fit, FitError
+lazy from desflow.study.fitting import fit as fit_column
 
 _BAR = 50
 
@@ -30,8 +30,6 @@ OnInvalid = StrEnum("OnInvalid", ["error", "skip"])
 
 def explain(file: File, as_json: AsJson = False) -> None:
     """Show a blueprint's flow, loads, bottleneck and waits, without running it."""
-    from desflow.study.explaining import explain as explain_file
-
     found = explain_file(file)
     if as_json:
         print(json.dumps(found.as_dict(), indent=2))
@@ -39,7 +37,7 @@ def explain(file: File, as_json: AsJson = False) -> None:
         _print_explanation(found)
 
 
-def _print_explanation(found: "Explanation") -> None:
+def _print_explanation(found: Explanation) -> None:
     print(found.diagram or "The model has no tasks.")
     if found.tasks:
         print()
@@ -76,7 +74,7 @@ def _print_explanation(found: "Explanation") -> None:
         print("", *lines, sep="\n")
 
 
-def _span(figure: "Range", scale: float = 1, unit: str = "") -> str:
+def _span(figure: Range, scale: float = 1, unit: str = "") -> str:
     low, high = (
         f"{value:,.1f}{unit}" if value >= 10 or unit else f"{value:.3g}"
         for value in (figure.low * scale, figure.high * scale)
@@ -104,8 +102,6 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Rank the distribution families on measured times, and print a line for a blueprint."""
-    from desflow.study.fitting import FitError
-    from desflow.study.fitting import fit as fit_column
 
     def reword(record: logging.LogRecord) -> bool:
         record.msg, record.args = _with_flags(record.getMessage()), None
@@ -133,7 +129,7 @@ def _with_flags(message: str) -> str:
     return re.sub(keys, lambda key: f"--{key[1].replace('_', '-')} ", message)
 
 
-def _print_fit(found: "Fit") -> None:
+def _print_fit(found: Fit) -> None:
     print(
         f"{found.count:,} times from {found.min:,.6g} s to {found.max:,.6g} s,"
         f" mean {found.mean:,.6g} s, std {found.std:,.6g} s\n"

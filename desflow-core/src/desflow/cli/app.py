@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from desflow.cli import analysis, catalogue, running, studies
+lazy from desflow.plugins.errors import DesflowError
 
 app = typer.Typer(
     add_completion=False,
@@ -52,8 +53,6 @@ class _Stderr(logging.Handler):
 
 
 def run_command() -> None:
-    from desflow.plugins.errors import DesflowError
-
     logging.getLogger("desflow").addHandler(_Stderr())
     logging.getLogger("desflow").setLevel(logging.INFO)
     logging.getLogger().addHandler(logging.NullHandler())  # connectors report their clients' faults

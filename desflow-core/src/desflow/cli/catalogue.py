@@ -9,14 +9,17 @@ from typer import Argument
 
 from desflow.cli.display import print_table
 from desflow.cli.running import AsJson, File
+lazy from desflow.context.builder import SimulationContext
+lazy from desflow.core.distributions import DISTRIBUTIONS
+lazy from desflow.model.schema import blueprint_schema
+lazy from desflow.plugins.discovery import READERS, SINKS, SOURCES, Catalogue
+lazy from desflow.plugins.errors import DesflowError, PluginError, suggest
 
 _EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def check(file: File) -> None:
     """Check a blueprint without running it, and list its registry paths."""
-    from desflow.context.builder import SimulationContext
-
     paths = SimulationContext.unchecked(file).check()
     print(f"{file} is valid.", file=sys.stderr)
     print_table(
@@ -26,10 +29,6 @@ def check(file: File) -> None:
 
 def plugins(as_json: AsJson = False) -> None:
     """List the installed sinks, sources, distribution families and trace readers."""
-    from desflow.core.distributions import DISTRIBUTIONS
-    from desflow.plugins.discovery import READERS, SINKS, SOURCES, Catalogue
-    from desflow.plugins.errors import PluginError
-
     catalogues: list[Catalogue[Any]] = [SINKS, SOURCES, DISTRIBUTIONS, READERS]
     header, rows = ["kind", "name", "package", "status"], []
     for catalogue in catalogues:
@@ -48,8 +47,6 @@ def plugins(as_json: AsJson = False) -> None:
 
 def schema() -> None:
     """Print the JSON Schema of a blueprint, for an editor."""
-    from desflow.model.schema import blueprint_schema
-
     print(json.dumps(blueprint_schema(), indent=2))
 
 
@@ -60,8 +57,6 @@ def examples(
     folder: Annotated[Path, Argument(help="Where to copy it.")] = Path(),
 ) -> None:
     """List the examples, or copy one out."""
-    from desflow.plugins.errors import DesflowError, suggest
-
     # An example's other files are called `<name>_...`.
     known = {path.stem: path for path in sorted(_EXAMPLES.glob("*.yaml")) if "_" not in path.stem}
     if name is None:

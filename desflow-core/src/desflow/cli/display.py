@@ -5,10 +5,12 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
-if TYPE_CHECKING:
-    from desflow.context.control import RunControl
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+lazy from desflow.context.control import RunControl
 
 _COLUMNS = {
     "tasks": "finished in_progress balked reneged failed interrupted preempted"
@@ -53,7 +55,7 @@ def print_statistics(readings: dict[str, Any]) -> None:
 
 
 @contextmanager
-def showing_progress(control: "RunControl", wanted: bool) -> Iterator[None]:
+def showing_progress(control: RunControl, wanted: bool) -> Iterator[None]:
     """A bar on a terminal. It appears after a moment, so a short run never pays for it."""
     over = threading.Event()
     thread = threading.Thread(target=_draw, args=(control, over), daemon=True)
@@ -67,12 +69,9 @@ def showing_progress(control: "RunControl", wanted: bool) -> Iterator[None]:
             thread.join()
 
 
-def _draw(control: "RunControl", over: threading.Event) -> None:
+def _draw(control: RunControl, over: threading.Event) -> None:
     if over.wait(0.3):
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
     columns = (
         TextColumn("{task.description}"),
         BarColumn(),

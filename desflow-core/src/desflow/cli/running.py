@@ -5,16 +5,21 @@ import shlex
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+lazy import yaml
 
 from desflow.cli import studies
 from desflow.cli.display import print_statistics, print_table, showing_progress
-
-if TYPE_CHECKING:
-    from desflow.context.builder import SimulationContext
+lazy from desflow.blueprint import read_value, typed
+lazy from desflow.connectors.journal import StateError
+lazy from desflow.connectors.state import RunState
+lazy from desflow.context import history
+lazy from desflow.context.builder import SimulationContext
+lazy from desflow.context.history import DEFAULT_FOLDER
+lazy from desflow.dashboard import Dashboard
 
 File = Annotated[Path, Argument(help="The blueprint.", show_default=False)]
 State = Annotated[
@@ -78,9 +83,6 @@ def run(
     ] = None,
 ) -> None:
     """Run a blueprint, and send its records to its sinks."""
-    from desflow.context.builder import SimulationContext
-    from desflow.context.history import DEFAULT_FOLDER
-
     overrides = parse_overrides(set_)
     if replications or precision or measure or copies or workers or cluster:
         if stdout or sample or dashboard:
@@ -116,8 +118,6 @@ def run(
     with ExitStack() as stack:
         page = None
         if dashboard:
-            from desflow.dashboard import Dashboard
-
             page = stack.enter_context(Dashboard(dashboard_address))
             options["taps"] = [page.tap]
         context.start(until, **options)
@@ -130,8 +130,6 @@ def run(
 
 def runs(state: State = None, as_json: AsJson = False) -> None:
     """List the runs that can be resumed or replayed."""
-    from desflow.context import history
-
     found = [history.summary(folder) for folder, _ in history.runs(state or history.DEFAULT_FOLDER)]
     if as_json:
         print(json.dumps(found, indent=2))
@@ -161,14 +159,6 @@ def replay(
     stdout: Annotated[bool, Option("--stdout", help="Print the records (the default).")] = False,
 ) -> None:
     """Repeat a run exactly, with its live changes, at full speed."""
-    import yaml
-
-    from desflow.blueprint import read_value
-    from desflow.connectors.journal import StateError
-    from desflow.connectors.state import RunState
-    from desflow.context import history
-    from desflow.context.builder import SimulationContext
-
     folder = history.find_run(state or history.DEFAULT_FOLDER, run)
     kept = RunState.load(folder, read_only=True)
     if (path := blueprint or history.blueprint_of(kept)) is None:
@@ -187,8 +177,6 @@ def replay(
 
 
 def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
-    from desflow.blueprint import read_value, typed
-
     overrides = {}
     for pair in pairs or ():
         path, equals, text = (part.strip() for part in pair.partition("="))
@@ -204,13 +192,13 @@ def _is_event(record: dict[str, Any]) -> bool:
     return bool(record["stream_type"] == "event")
 
 
-def _printing(context: "SimulationContext") -> list[dict[str, Any]]:
+def _printing(context: SimulationContext) -> list[dict[str, Any]]:
     """Sinks for stdout. Labels are printed only if the blueprint has a sink for them."""
     labelled = any(entry.when == "labels" for entry in context.model().sinks)
     return [_STDOUT | {"labels": labelled}]
 
 
-def _finish(context: "SimulationContext", *, quiet: bool, printing: bool, as_json: bool) -> None:
+def _finish(context: SimulationContext, *, quiet: bool, printing: bool, as_json: bool) -> None:
     simulation, delivery = context.simulation, context.env.delivery
     if simulation.done_before:
         print(

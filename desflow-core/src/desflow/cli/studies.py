@@ -7,15 +7,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+lazy from rich.console import Console
+lazy from rich.progress import MofNCompleteColumn, Progress
 
 from desflow.cli.display import print_table
-
-if TYPE_CHECKING:
-    from desflow.study import Findings
+lazy from desflow.blueprint import typed
+lazy from desflow.cli.running import parse_overrides
+lazy from desflow.context.history import DEFAULT_FOLDER
+lazy from desflow.study import Findings, replicate, run_copies
+lazy from desflow.study import experiment as run_experiment
+lazy from desflow.study.figures import Figure, counted
+lazy from desflow.study.outputs import REPORT, TABLE
+lazy from desflow.study.wording import Wording
 
 _MOST_ROWS = 15
 
@@ -50,9 +57,6 @@ def run_many(
 
 
 def _replicate(file: Path, count: int | None, as_json: bool, **options: Any) -> None:
-    from desflow.study import replicate
-    from desflow.study.figures import Figure, counted
-
     with counting("replications") as progress:
         found = replicate(file, count, progress=progress, **options)
     if as_json:
@@ -72,8 +76,6 @@ def _replicate(file: Path, count: int | None, as_json: bool, **options: Any) -> 
 
 
 def _copies(file: Path, count: int, as_json: bool, **options: Any) -> None:
-    from desflow.study import run_copies
-
     with counting("copies") as progress:
         made = run_copies(file, count, progress=progress, **options)
     if as_json:
@@ -117,12 +119,6 @@ def experiment(
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Compare designs, recommend the cheapest that meets the bounds, and write a report."""
-    from desflow import study
-    from desflow.blueprint import typed
-    from desflow.cli.running import parse_overrides
-    from desflow.context.history import DEFAULT_FOLDER
-    from desflow.study.outputs import REPORT, TABLE
-
     swept = {
         path: [typed(part.strip()) for part in values.split(",")]
         if isinstance(values, str) and "," in values
@@ -132,7 +128,7 @@ def experiment(
     keys: dict[str, Any] = {"sweep": swept, "replications": replications}
     out = out or Path(f"{file.stem}-experiment")
     with counting("runs") as progress:
-        findings = study.experiment(
+        findings = run_experiment(
             file,
             seed=seed,
             until=until,
@@ -151,9 +147,7 @@ def experiment(
     print(f"Wrote {out / REPORT} and {out / TABLE}.", file=sys.stderr)
 
 
-def _print_findings(findings: "Findings") -> None:
-    from desflow.study.wording import Wording
-
+def _print_findings(findings: Findings) -> None:
     words, bounded = Wording(findings), bool(findings.plan.bounds)
     designs, rows = words.around(_MOST_ROWS), []
     for design in designs:
@@ -180,9 +174,6 @@ def counting(noun: str) -> Iterator[Callable[[int, int], None]]:
 
     def show(done: int, planned: int) -> None:
         if not bars and sys.stderr.isatty():
-            from rich.console import Console
-            from rich.progress import MofNCompleteColumn, Progress
-
             columns = *Progress.get_default_columns(), MofNCompleteColumn()
             bar = Progress(*columns, console=Console(stderr=True), transient=True)
             bars.append((stack.enter_context(bar), bar.add_task(noun, completed=done)))

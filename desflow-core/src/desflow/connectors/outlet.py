@@ -27,14 +27,14 @@ class Parcel(NamedTuple):
     slots: Any
 
     @classmethod
-    def of(cls, batch: Batch) -> "Parcel":
+    def of(cls, batch: Batch) -> Parcel:
         numbered = batch.seq >= 0
         return cls(batch, numbered.cumsum() - numbered + batch.start)
 
-    def select(self, which: Any, **changes: Any) -> "Parcel":
+    def select(self, which: Any, **changes: Any) -> Parcel:
         return Parcel(self.batch.select(which, **changes), self.slots[which])
 
-    def after(self, position: int) -> "Parcel":
+    def after(self, position: int) -> Parcel:
         """What a sink at `position` still lacks."""
         batch = self.batch
         if batch.start >= position:

@@ -83,7 +83,7 @@ class RunState:
         self.locks: list[sqlite3.Connection] = []
 
     @classmethod
-    def load(cls, folder: Path, *, read_only: bool) -> "RunState":
+    def load(cls, folder: Path, *, read_only: bool) -> RunState:
         state = cls(folder, read_header(folder))
         state.resumed, state.read_only = not read_only, read_only
         state.checkpoints.read_only = read_only

@@ -9,7 +9,7 @@ import simpy
 from pydantic import ValidationError
 
 from desflow.context.control import RunControl
-from desflow.context.declaring import F, ModelBuilder, Time
+from desflow.context.declaring import ModelBuilder, Time
 from desflow.context.simulation import RunOptions, Simulation
 from desflow.core.config import SimParameter
 from desflow.core.rehearsal import require_real
@@ -24,6 +24,7 @@ from desflow.model.parameters import sim_parameter
 from desflow.model.problems import ModelError, problems_in
 from desflow.model.tasks import Decorated, Interrupt
 from desflow.plugins.units import to_seconds
+lazy from desflow.blueprint import read_blueprint
 
 Steps = Generator[simpy.Event, Any, Any]
 
@@ -41,8 +42,6 @@ class SimulationContext(ModelBuilder):
     @classmethod
     def unchecked(cls, path: str | Path) -> Self:
         """The same, but checked only when it starts."""
-        from desflow.blueprint import read_blueprint
-
         context = cls.__new__(cls)
         context.data, context.root, context.path = read_blueprint(path)
         return context
@@ -87,7 +86,7 @@ class SimulationContext(ModelBuilder):
 
         return decorate
 
-    def arrival_loop(self, arrival_id: str) -> Callable[[F], F]:
+    def arrival_loop[F: Callable[..., Any]](self, arrival_id: str) -> Callable[[F], F]:
         """Start the decorated generator `f(context)` with the run, to wait for this arrival."""
 
         def decorate(function: F) -> F:

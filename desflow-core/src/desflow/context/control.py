@@ -5,15 +5,13 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import datetime
 from math import inf
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from desflow.connectors.delivery import SinkCount
 from desflow.environment.realtime import DynamicRealtimeEnvironment
 from desflow.plugins import Change
 from desflow.plugins.records import capture
 from desflow.plugins.units import to_number
-
-T = TypeVar("T")
 
 
 class Progress(NamedTuple):
@@ -87,7 +85,7 @@ class RunControl:
         self._env.driver.send(Change(path, value))
         return stored
 
-    def ask(self, function: Callable[[], T]) -> "Future[T]":
+    def ask[T](self, function: Callable[[], T]) -> Future[T]:
         """Call a function on the simulation's thread, between two steps.
 
         No answer comes once the run has ended, so wait for it with a timeout.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -19,7 +19,6 @@ from desflow.model.studies import Experiment, Measure
 from desflow.model.tasks import Task
 from desflow.plugins import Sink, Source
 
-F = TypeVar("F", bound=Callable[..., Any])
 Time = float | str
 Dist = DistributionConfig | Mapping[str, Any]
 
@@ -187,7 +186,7 @@ class ModelBuilder:
             "processes", Process.model_validate, {"function": func, "kwargs": kwargs}
         )
 
-    def telemetry_loop(self, interval: Time) -> Callable[[F], F]:
+    def telemetry_loop[F: Callable[..., Any]](self, interval: Time) -> Callable[[F], F]:
         """Call the decorated `f(context)` at the start and after each interval."""
 
         def decorate(function: F) -> F:

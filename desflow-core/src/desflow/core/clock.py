@@ -25,7 +25,7 @@ def to_instant(value: object) -> Instant:
         if text.startswith(("+", "-")):
             return timedelta(seconds=to_seconds(text[1:]) * int(text[0] + "1"))
         return datetime.fromisoformat(text)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(
             "expected now, a signed duration such as -7d, or an ISO datetime such as"
             f" 2026-03-01T09:00:00+01:00, got {value!r:.80}"
@@ -37,7 +37,7 @@ def to_zone(name: str | tzinfo) -> tzinfo:
         return name
     try:
         return ZoneInfo(str(name).strip())
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         hint = suggest(str(name), available_timezones())
         raise ValueError(f"unknown time zone {name!r:.80}; {hint}") from None
 
@@ -56,7 +56,7 @@ class Clock:
         go_live: Instant | str | None,
         zone: str | tzinfo | None,
         now: datetime,
-    ) -> "Clock":
+    ) -> Clock:
         """The clock of a run that is created at `now`."""
         given = [None if each is None else to_instant(each) for each in (start, go_live)]
         fixed = [each for each in given if isinstance(each, datetime)]

@@ -29,7 +29,7 @@ _CANCELLED, _BACKGROUND, _OBSERVER = range(3)
 _new = object.__new__
 
 
-_current: "ContextVar[Kernel | None]" = ContextVar("kernel", default=None)
+_current: ContextVar[Kernel | None] = ContextVar("kernel", default=None)
 current = _current.get
 """The kernel whose model is running on this thread, or None."""
 
@@ -229,6 +229,6 @@ class _AtOnce:
         action(subject, self._env.now)
 
 
-def consequences(env: simpy.Environment) -> "deque[tuple[Any, Action]] | _AtOnce":
+def consequences(env: simpy.Environment) -> deque[tuple[Any, Action]] | _AtOnce:
     """Where a holder puts the waiters that it has served."""
     return env.ready if isinstance(env, Kernel) else _AtOnce(env)

@@ -1,14 +1,12 @@
 """A resource's unit, as a SimPy process asks for it."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import simpy
 from simpy.resources.resource import Preempted
 
 from desflow.core.rehearsal import TRIAL, require_real
-
-if TYPE_CHECKING:
-    from desflow.core.resource import Resource
+lazy from desflow.core.resource import Resource
 
 
 class QueueFullError(RuntimeError):
@@ -20,7 +18,7 @@ class Request(simpy.Event):
 
     ahead = False
 
-    def __init__(self, resource: "Resource", priority: float, preempt: bool) -> None:
+    def __init__(self, resource: Resource, priority: float, preempt: bool) -> None:
         self.env = env = resource.env
         self.callbacks = []
         self.resource, self.priority, self.preempt = resource, priority, preempt
@@ -43,7 +41,7 @@ class Request(simpy.Event):
         """How records name it when it preempts a task."""
         return self.proc.name if self.proc else None
 
-    def evict(self, resource: "Resource", by: Any, since: float) -> None:
+    def evict(self, resource: Resource, by: Any, since: float) -> None:
         cause: Any = "breakdown"
         if by is not None:
             cause = Preempted(getattr(by, "proc", by), since, resource)  # type: ignore[arg-type]

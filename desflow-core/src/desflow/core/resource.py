@@ -23,7 +23,7 @@ class Claimant(Protocol):
     ahead: bool
     """Whether it goes before others of its priority."""
 
-    def evict(self, resource: "Resource", by: Any, since: float) -> None:
+    def evict(self, resource: Resource, by: Any, since: float) -> None:
         """Its unit has gone to the claimant `by`, or to a breakdown if that is None."""
 
 

@@ -173,7 +173,7 @@ def preserving_streams() -> Iterator[None]:
     saved = [(source, source.state) for source in sources]
     python = random.getstate()
     # NumPy's global state is slow to save, and nobody can tell unless `seed` has replaced it.
-    seeded = np.random.get_bit_generator().seed_seq is None  # type: ignore[attr-defined]
+    seeded = np.random.get_bit_generator().seed_seq is None
     numpy = np.random.get_state(legacy=False) if seeded else None
     for source in sources:
         if hasattr(source, "advance"):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from simpy import PriorityItem
 
-NOTHING: Any = object()
+NOTHING: Any = sentinel("NOTHING")
 Filter = Callable[[Any], object]
 
 

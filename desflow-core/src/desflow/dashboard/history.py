@@ -26,7 +26,7 @@ class Table(NamedTuple):
     rows: Numbers
     columns: Mapping[Column, int]
 
-    def pick(self, which: Any) -> "Table":
+    def pick(self, which: Any) -> Table:
         return Table(self.times[which], self.rows[which], self.columns)
 
     def series(self, part: str, measure: str) -> Numbers:

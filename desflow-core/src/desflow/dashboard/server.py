@@ -12,6 +12,8 @@ from importlib.util import find_spec
 from ipaddress import ip_address
 from typing import Self, Unpack
 
+lazy import uvicorn
+
 from desflow.context.builder import SimulationContext
 from desflow.context.declaring import Time
 from desflow.context.simulation import RunOptions
@@ -19,6 +21,8 @@ from desflow.dashboard.tail import Tail
 from desflow.dashboard.views import Views
 from desflow.dashboard.watch import Watch
 from desflow.plugins import Batch, DesflowError
+lazy from desflow.dashboard.api import application
+lazy from desflow.dashboard.guard import Guard
 
 logger = logging.getLogger("desflow")
 
@@ -72,11 +76,6 @@ class Dashboard:
 
     def attach(self, context: SimulationContext) -> str:
         """Serve a context that has started, and return the link, which holds the token."""
-        import uvicorn
-
-        from desflow.dashboard.api import application
-        from desflow.dashboard.guard import Guard
-
         if self._socket is None or self._watch is not None:
             raise RuntimeError("attach one run, inside `with Dashboard() as page:`")
         bound, port = self._socket.getsockname()[:2]

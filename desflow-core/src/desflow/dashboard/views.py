@@ -89,7 +89,7 @@ class Views:
     def graph(self) -> dict[str, Any]:
         """The model's flow, and apart from it whatever only Python code uses."""
         nodes = [node._asdict() | {"resources": self._held(node.id)} for node in self._graph.nodes]
-        drawn = {part for node in nodes for part in (node["id"], *node["resources"])}
+        drawn = {*(node["id"], *node["resources"]) for node in nodes}
         loose = (
             {
                 "id": part,

@@ -7,7 +7,7 @@ import simpy
 from desflow import SimulationContext
 from desflow.actors import Actor, ResourceState, SelfMonitoringStore, State
 
-Steps = Generator[simpy.Event, Any, None]
+Steps = Generator[simpy.Event, Any]
 
 SECONDS_TO_PAY = 30
 

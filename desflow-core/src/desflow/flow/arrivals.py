@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from heapq import heappush
 from itertools import islice
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import simpy
 from simpy.events import URGENT
@@ -14,9 +14,8 @@ from desflow.flow.entity import Entity
 from desflow.flow.fields import compile_fields
 from desflow.flow.job import Job, new_job
 from desflow.model.values import varies
-
-if TYPE_CHECKING:
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.flow import Flow
+lazy from desflow.flow.replay import replay_rows
 
 _ROWS_CHECKED_FIRST = 20_000
 
@@ -24,7 +23,7 @@ _ROWS_CHECKED_FIRST = 20_000
 class Arrival:
     """Its methods are a hot path, so `_plan` writes to the heap directly."""
 
-    def __init__(self, flow: "Flow", name: str) -> None:
+    def __init__(self, flow: Flow, name: str) -> None:
         spec, env = flow.model.arrivals[name], flow.env
         self.label = f"the arrival '{name}'"
         self._flow, self._name, self._origin = flow, name, flow.origin(name)
@@ -53,8 +52,6 @@ class Arrival:
             self._timer = env.at(env.now, self._plan, priority=URGENT)
 
     def rows(self) -> Iterator[tuple[float, dict[str, Any]]]:
-        from desflow.flow.replay import replay_rows
-
         flow, replay = self._flow, self._flow.model.arrivals[self._name].replay
         assert replay is not None
         try:

@@ -5,14 +5,11 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING
 
 from desflow.core.clock import Clock
 from desflow.core.kernel import ROSTER
 from desflow.model.calendar import DAY, Profile, peak, seconds_of
-
-if TYPE_CHECKING:
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.flow import Flow
 
 _QUARTER_HOUR = 900
 _FOREVER = 100 * 365 * DAY
@@ -55,7 +52,7 @@ def profiled(clock: Clock, profile: Profile, gap: Callable[[], float]) -> Callab
 class Roster:
     """Sets a resource's capacity from its shifts, whenever one starts, ends or is resized."""
 
-    def __init__(self, flow: "Flow", name: str) -> None:
+    def __init__(self, flow: Flow, name: str) -> None:
         self._env, self._spec = flow.env, flow.model.resources[name]
         self._path, shifts = f"{flow.sim_id}.resources.{name}", self._spec.shifts
         self._marks = sorted({end % DAY for shift in shifts.values() for end in shift.hours})

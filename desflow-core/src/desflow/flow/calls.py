@@ -1,7 +1,7 @@
 """Tasks that Python code starts and waits for."""
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import simpy
 from simpy.events import URGENT
@@ -10,9 +10,7 @@ from desflow.core.rehearsal import TRIAL, require_real
 from desflow.environment.realtime import to_instance
 from desflow.flow.entity import Entity, TaskFailed, Upstream
 from desflow.flow.job import Job, Status, new_job
-
-if TYPE_CHECKING:
-    from desflow.flow.task import Task
+lazy from desflow.flow.task import Task
 
 
 class TaskCall(simpy.Process):
@@ -24,7 +22,7 @@ class TaskCall(simpy.Process):
 
     def __init__(
         self,
-        task: "Task",
+        task: Task,
         instance: int | None,
         arguments: tuple[Any, Any],
         entity: Entity | None,
@@ -36,7 +34,7 @@ class TaskCall(simpy.Process):
         self._source = task.name if entity is None else entity.arrival
         self._given: Any = instance, arguments, entity, upstream
 
-    def launch(self) -> "TaskCall":
+    def launch(self) -> TaskCall:
         if TRIAL.get():
             require_real(self.env, "start a task")
         if self._given is None:

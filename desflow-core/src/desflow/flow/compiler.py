@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from desflow.model.expressions import Expression
 from desflow.model.parameters import stream_name
 from desflow.model.problems import Location
 from desflow.plugins.errors import SimulationError
-
-if TYPE_CHECKING:
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.flow import Flow
 
 _BUILTINS = {each.__name__: each for each in (abs, len, max, min, round, str, sum, Exception)}
 _TEMPLATE = """
@@ -34,7 +32,7 @@ def define(source: str, name: str, names: dict[str, Any]) -> Any:
 
 
 def compile_expression(
-    flow: "Flow",
+    flow: Flow,
     expression: Expression,
     at: Location,
     *,

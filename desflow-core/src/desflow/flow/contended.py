@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from desflow.core.config import DistributionConfig
 from desflow.core.resource import Resource
@@ -18,9 +18,7 @@ from desflow.model import tasks
 from desflow.model.expressions import Expression
 from desflow.plugins import Kind
 from desflow.plugins.records import capture
-
-if TYPE_CHECKING:
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.flow import Flow
 
 logger = logging.getLogger("desflow")
 
@@ -28,7 +26,7 @@ logger = logging.getLogger("desflow")
 class ContendedTask(Task):
     """It keeps track of what each instance holds and awaits, so that all of it can be undone."""
 
-    def __init__(self, name: str, spec: tasks.Task, flow: "Flow") -> None:
+    def __init__(self, name: str, spec: tasks.Task, flow: Flow) -> None:
         super().__init__(name, spec, flow)
         self.live: dict[Job, None] = {}
         self.revoked: Counter[tuple[Job, Resource]] = Counter()

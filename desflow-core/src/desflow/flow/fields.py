@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +15,11 @@ from desflow.model.expressions import Expression
 from desflow.model.parameters import stream_name, weight_paths
 from desflow.model.problems import Location
 from desflow.model.values import Choice, Drawn, Fake, Fields, Pick, varies
-
-if TYPE_CHECKING:
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.flow import Flow
 
 
 def compile_fields(
-    flow: "Flow",
+    flow: Flow,
     fields: Fields,
     at: Location,
     added: dict[str, str] | None = None,
@@ -68,7 +66,7 @@ def _display(sources: dict[str, str]) -> str:
     return "{" + ", ".join(f"{key!r}: {source}" for key, source in sources.items()) + "}"
 
 
-def _draw(flow: "Flow", maker: Drawn | Choice | Pick | Fake, at: Location) -> Callable[[], Any]:
+def _draw(flow: Flow, maker: Drawn | Choice | Pick | Fake, at: Location) -> Callable[[], Any]:
     name, registry, sampler = stream_name(at), flow.env.registry, flow.sampler
     live = at[0] != "populations"  # a member is made once, and keeps its fields
     if isinstance(maker, Fake):

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from simpy import PriorityItem
 
@@ -29,10 +29,9 @@ from desflow.plugins import Kind
 from desflow.plugins.errors import SimulationError, suggest
 
 logger = logging.getLogger("desflow")
-T = TypeVar("T")
 
 
-def named(parts: Mapping[str, T], name: str, noun: str) -> T:
+def named[T](parts: Mapping[str, T], name: str, noun: str) -> T:
     if name not in parts:
         raise ValueError(f"no {noun} is called {name!r:.80}; {suggest(str(name), parts)}")
     return parts[name]

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from desflow.core.resource import Resource
 from desflow.flow.entity import TaskFailed
-
-if TYPE_CHECKING:
-    from desflow.flow.contended import ContendedTask
+lazy from desflow.flow.contended import ContendedTask
 
 Status = dict[str, Any]
 
@@ -18,7 +16,7 @@ class Owner(Protocol):
     def name(self) -> str:
         """The arrival or task that the entity came from."""
 
-    def ended(self, job: "Job", now: float, status: Status | None) -> None:
+    def ended(self, job: Job, now: float, status: Status | None) -> None:
         """The job's flow has ended: on a success, or with this status."""
 
 
@@ -47,7 +45,7 @@ class Job:
     """This task's payload."""
 
     # Set by a contended task.
-    task: "ContendedTask"
+    task: ContendedTask
     previous: int
     """The instance number in the task before."""
     priority: Any

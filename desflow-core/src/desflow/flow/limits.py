@@ -3,21 +3,18 @@
 import logging
 from collections.abc import Iterator, Sized
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from desflow.flow.contended import ContendedTask
 from desflow.flow.job import Job
 from desflow.plugins.errors import SimulationError
-
-if TYPE_CHECKING:
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.flow import Flow
 
 logger = logging.getLogger("desflow")
 _LONG_QUEUE = 10_000
 
 
 class Limits:
-    def __init__(self, flow: "Flow") -> None:
+    def __init__(self, flow: Flow) -> None:
         self._flow, self._most = flow, flow.model.simulation.max_entities
         self._long = max(1, min(_LONG_QUEUE, self._most // 10))
         self._warned: set[str] = set()

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from desflow.flow.entity import Entity, Upstream
 from desflow.flow.fields import compile_fields
@@ -10,9 +10,7 @@ from desflow.flow.job import Job
 from desflow.model import tasks
 from desflow.model.values import varies
 from desflow.plugins.records import capture, is_routing
-
-if TYPE_CHECKING:
-    from desflow.flow.task import Task
+lazy from desflow.flow.task import Task
 
 Build = Callable[[Job, float], Any]
 
@@ -30,7 +28,7 @@ def constant_payload(spec: tasks.Task) -> bytes | None:
     return capture(spec.payload)
 
 
-def payload_builder(task: "Task") -> Build | None:
+def payload_builder(task: Task) -> Build | None:
     """None if all instances can share the model's own mapping."""
     spec, flow = task.spec, task.flow
     if spec.calls_python:
@@ -43,7 +41,7 @@ def payload_builder(task: "Task") -> Build | None:
     return compile_fields(flow, spec.payload, ("tasks", task.name, "payload"), sources)
 
 
-def _caller(task: "Task") -> Build:
+def _caller(task: Task) -> Build:
     payload, wait = task.spec.payload, task.spec.wait
     decorated = isinstance(payload, tasks.Decorated)
     function = payload.function if decorated else payload

@@ -1,6 +1,6 @@
 """The phases that only some tasks have. Each is given the one that comes after it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simpy import PriorityItem
 
@@ -9,12 +9,10 @@ from desflow.core.resource import Resource
 from desflow.core.shelves import NOTHING, Match, field_of
 from desflow.flow.job import Job
 from desflow.model.expressions import WORLD
-
-if TYPE_CHECKING:
-    from desflow.flow.contended import ContendedTask
+lazy from desflow.flow.contended import ContendedTask
 
 
-def priority_phase(task: "ContendedTask", then: Action) -> Action:
+def priority_phase(task: ContendedTask, then: Action) -> Action:
     priority = task.expression("priority", number=True)
 
     def rank(job: Job, now: float) -> None:
@@ -25,7 +23,7 @@ def priority_phase(task: "ContendedTask", then: Action) -> Action:
     return rank
 
 
-def take_phase(task: "ContendedTask", resource: Resource, then: Action) -> Action:
+def take_phase(task: ContendedTask, resource: Resource, then: Action) -> Action:
     limited, revoked = resource.queue_limit is not None, task.revoked
 
     def take(job: Job, now: float) -> None:
@@ -52,7 +50,7 @@ def take_phase(task: "ContendedTask", resource: Resource, then: Action) -> Actio
     return take
 
 
-def get_phase(task: "ContendedTask", then: Action) -> Action:
+def get_phase(task: ContendedTask, then: Action) -> Action:
     assert task.spec.get is not None
     stock = task.flow.stocks[task.spec.get.stock]
     want = _amount(task, "get") if task.spec.get.container else _filter(task)
@@ -76,7 +74,7 @@ def get_phase(task: "ContendedTask", then: Action) -> Action:
     return get
 
 
-def put_phase(task: "ContendedTask", then: Action) -> Action:
+def put_phase(task: ContendedTask, then: Action) -> Action:
     assert task.spec.put is not None
     stock = task.flow.stocks[task.spec.put.stock]
     load = _amount(task, "put") if task.spec.put.container else _item(task, stock)
@@ -88,21 +86,21 @@ def put_phase(task: "ContendedTask", then: Action) -> Action:
     return put
 
 
-def _amount(task: "ContendedTask", key: str) -> Any:
+def _amount(task: ContendedTask, key: str) -> Any:
     given = getattr(task.spec, key).amount
     if given is None:
         return lambda job, now: 1.0
     return task.flow.compile(given, ("tasks", task.name, key, "amount"), positive=True)
 
 
-def _item(task: "ContendedTask", store: Any) -> Any:
+def _item(task: ContendedTask, store: Any) -> Any:
     if not store.priority:
         return lambda job, now: job.output
     priority = task.expression("put", "priority", number=True) or (lambda job, now: 0)
     return lambda job, now: PriorityItem(priority(job, now), job.output)
 
 
-def _filter(task: "ContendedTask") -> Any:
+def _filter(task: ContendedTask) -> Any:
     assert task.spec.get is not None
     expression, env = task.spec.get.filter, task.flow.env
     if expression is None:

@@ -1,7 +1,7 @@
 """The members of a population, and their records."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from desflow.connectors.outlet import LARGE_BATCH
 from desflow.core.log import RecordLog
@@ -9,12 +9,10 @@ from desflow.flow.fields import compile_fields
 from desflow.flow.job import Job
 from desflow.plugins import Batch, Kind
 from desflow.plugins.records import capture
-
-if TYPE_CHECKING:
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.flow import Flow
 
 
-def make_members(flow: "Flow", name: str) -> list[dict[str, Any]]:
+def make_members(flow: Flow, name: str) -> list[dict[str, Any]]:
     population, job, members = flow.model.populations[name], Job(), []
     fill = compile_fields(flow, population.fields, ("populations", name, "fields"), in_place=True)
     for number in range(1, population.size + 1):
@@ -24,7 +22,7 @@ def make_members(flow: "Flow", name: str) -> list[dict[str, Any]]:
     return members
 
 
-def member_batches(flow: "Flow", name: str, size: int | None) -> Iterator[Batch]:
+def member_batches(flow: Flow, name: str, size: int | None) -> Iterator[Batch]:
     """The members as they are at the start. They are numbered apart from the run's records."""
     log = RecordLog(flow.env.clock)
     kind = log.kind(Kind("member"))

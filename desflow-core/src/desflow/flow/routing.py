@@ -1,21 +1,19 @@
 """What follows a task's success: signal, interrupt, spawn, set, and the way to the next task."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from desflow.core.distributions import picker
 from desflow.core.kernel import Action
 from desflow.flow.fields import compile_fields
 from desflow.flow.job import Job
 from desflow.flow.timetable import stop_run
-
-if TYPE_CHECKING:
-    from desflow.flow.task import Task
+lazy from desflow.flow.task import Task
 
 Defer = Callable[[tuple[Job, Action]], None]
 
 
-def onward(task: "Task", end: Action | None) -> Any:
+def onward(task: Task, end: Action | None) -> Any:
     """One action for it all. If there is nothing but the end of the flow, that is `end`."""
     news = [step for step in (_signal(task), _test_stop(task)) if step]
     deeds = [step for step in (_interrupt(task), _spawn(task), _set(task)) if step]
@@ -44,7 +42,7 @@ def onward(task: "Task", end: Action | None) -> Any:
     return follow if news else go
 
 
-def _test_stop(task: "Task") -> Action | None:
+def _test_stop(task: Task) -> Action | None:
     """A stop that a success brings about comes before the work that the success makes room for."""
     stop, flow = task.flow.model.run.stop, task.flow
     if stop is None or stop.condition is None or stop.condition.uses & {"users", "queue"}:
@@ -57,21 +55,21 @@ def _end(job: Job, now: float) -> None:
     job.owner.ended(job, now, None)
 
 
-def _signal(task: "Task") -> Action | None:
+def _signal(task: Task) -> Action | None:
     if task.spec.signal is None:
         return None
     signal = task.flow.signals[task.spec.signal]
     return lambda job, now: signal.fire(job.payload)
 
 
-def _interrupt(task: "Task") -> Action | None:
+def _interrupt(task: Task) -> Action | None:
     if task.spec.interrupt is None:
         return None
     interrupt = task.flow.interrupter(task.spec.interrupt, ("tasks", task.name, "interrupt"))
     return lambda job, now: interrupt(now)
 
 
-def _spawn(task: "Task") -> Action | None:
+def _spawn(task: Task) -> Action | None:
     spawn, flow = task.spec.spawn, task.flow
     if spawn is None:
         return None
@@ -95,14 +93,14 @@ def _spawn(task: "Task") -> Action | None:
     return start
 
 
-def _set(task: "Task") -> Action | None:
+def _set(task: Task) -> Action | None:
     if not task.spec.set:
         return None
     make = compile_fields(task.flow, task.spec.set, ("tasks", task.name, "set"))
     return lambda job, now: job.attrs.update(make(job, now))
 
 
-def _route(task: "Task", end: Action, defer: Defer | None) -> Action:
+def _route(task: Task, end: Action, defer: Defer | None) -> Action:
     route, flow = task.spec.next, task.flow
     if route is None:
         return end

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from math import inf, nextafter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import simpy
 
@@ -12,9 +12,7 @@ from desflow.core.rehearsal import require_real
 from desflow.model.expressions import WORLD, Expression
 from desflow.model.problems import Location
 from desflow.plugins.errors import Failure, SimulationError
-
-if TYPE_CHECKING:
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.flow import Flow
 
 Listener = Callable[[bool, Any], None]
 """Called once, with whether it went well and the value or the reason."""
@@ -71,7 +69,7 @@ class Condition:
     for them all if it reads nothing of theirs.
     """
 
-    def __init__(self, flow: "Flow", expression: Expression, at: Location) -> None:
+    def __init__(self, flow: Flow, expression: Expression, at: Location) -> None:
         self._env, self._holds = flow.env, flow.compile(expression, at)
         self._read = flow.compile(expression, at, source=f"[{', '.join(expression.readings)}]")
         self._moments = [flow.compile(expression, at, source=each) for each in expression.moments]

@@ -1,14 +1,14 @@
 """The phases that every task has. A task with at most one plain resource needs no others.
 
 These three methods are the hot path of a run, so they write to the heap and the log directly, and
-put a stored function in a local before they call it, which Python 3.11 does much faster.
+put a stored function in a local before they call it, which is faster.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from heapq import heappush
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from desflow.core.kernel import Action
 from desflow.core.resource import Resource
@@ -19,9 +19,7 @@ from desflow.model import tasks
 from desflow.plugins import Kind
 from desflow.plugins.errors import SimulationError
 from desflow.plugins.records import capture
-
-if TYPE_CHECKING:
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.flow import Flow
 
 
 @dataclass(slots=True, init=False, eq=False, repr=False)
@@ -29,7 +27,7 @@ class Task:
     name: str
     label: str
     spec: tasks.Task
-    flow: "Flow"
+    flow: Flow
     on_start: Callable[[Job, float], None] | None
     """For studies: called as an instance starts, while `job.since` is when it was queued."""
     on_loss: Callable[[Job, float, Status], None] | None
@@ -65,7 +63,7 @@ class Task:
     fresh_services: list[float]
     seen: bool
 
-    def __init__(self, name: str, spec: tasks.Task, flow: "Flow") -> None:
+    def __init__(self, name: str, spec: tasks.Task, flow: Flow) -> None:
         self.name, self.label, self.spec, self.flow = name, f"the task '{name}'", spec, flow
         env = flow.env
         self.log, self.heap, self.ids = env.log.items, env.heap, env.ids

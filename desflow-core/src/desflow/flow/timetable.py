@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simpy.events import NORMAL, URGENT
 
@@ -10,12 +10,10 @@ from desflow.core.kernel import HALT, SCENARIO, Kernel
 from desflow.flow.signals import Condition
 from desflow.plugins import Kind
 from desflow.plugins.records import capture
-
-if TYPE_CHECKING:
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.flow import Flow
 
 
-def run_breakdowns(flow: "Flow", name: str) -> None:
+def run_breakdowns(flow: Flow, name: str) -> None:
     env, resource, spec = flow.env, flow.resources[name], flow.model.resources[name].breakdown
     assert spec is not None
     uptime, downtime = (flow.times(f"breakdown.{name}.{p}") for p in ("time_to_failure", "repair"))
@@ -50,7 +48,7 @@ def run_breakdowns(flow: "Flow", name: str) -> None:
     env.at(env.now, plan, priority=URGENT)
 
 
-def run_scenario(flow: "Flow") -> None:
+def run_scenario(flow: Flow) -> None:
     registry = flow.env.registry
 
     def take(index: int, interrupt: Any, _: None, now: float) -> None:
@@ -79,7 +77,7 @@ def run_scenario(flow: "Flow") -> None:
         flow.env.at(flow.start + step.at, partial(take, index, interrupt), priority=priority)
 
 
-def run_telemetry(flow: "Flow", interval: float, function: Callable[[Any], object]) -> None:
+def run_telemetry(flow: Flow, interval: float, function: Callable[[Any], object]) -> None:
     def tick(count: int, now: float) -> None:
         function(flow.context)
         flow.env.in_background(flow.start + (count + 1) * interval, tick, count + 1)
@@ -87,7 +85,7 @@ def run_telemetry(flow: "Flow", interval: float, function: Callable[[Any], objec
     flow.env.at(flow.start, tick, 0)
 
 
-def plan_ending(flow: "Flow") -> None:
+def plan_ending(flow: Flow) -> None:
     env, run = flow.env, flow.model.run
 
     def watch(now: float) -> None:

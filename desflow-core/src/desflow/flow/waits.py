@@ -1,21 +1,19 @@
 """A task's `wait`: signals, timeouts, conditions and child flows, alone or in groups."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from desflow.core.kernel import Action
 from desflow.flow.job import Job, Status, new_job
 from desflow.flow.signals import Condition, Listener, Undo
 from desflow.model.tasks import Wait
-
-if TYPE_CHECKING:
-    from desflow.flow.contended import ContendedTask
-    from desflow.flow.flow import Flow
+lazy from desflow.flow.contended import ContendedTask
+lazy from desflow.flow.flow import Flow
 
 _PENDING = {"done": False, "ok": False, "value": None}
 
 
-def wait_phase(task: "ContendedTask", then: Action) -> Action:
+def wait_phase(task: ContendedTask, then: Action) -> Action:
     plan = _Plan(task, then)
 
     def wait(job: Job, now: float) -> None:
@@ -32,7 +30,7 @@ def wait_phase(task: "ContendedTask", then: Action) -> Action:
 
 
 class _Plan:
-    def __init__(self, task: "ContendedTask", then: Action) -> None:
+    def __init__(self, task: ContendedTask, then: Action) -> None:
         assert task.spec.wait is not None
         self.task, self.then, self.root = task, then, task.spec.wait
         branches = list(self.root.branches())
@@ -145,7 +143,7 @@ class _Waiting:
 class _Child:
     """The owner of a child flow. One that balks, reneges or is abandoned counts as failed."""
 
-    def __init__(self, flow: "Flow", name: str, hear: Listener) -> None:
+    def __init__(self, flow: Flow, name: str, hear: Listener) -> None:
         self._flow, self.name, self._hear = flow, name, hear
         flow.strays += 1
 

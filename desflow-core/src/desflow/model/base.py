@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import (
     AfterValidator,
@@ -23,7 +23,6 @@ from desflow.model.problems import Problem, problems_in, refusal
 from desflow.plugins.errors import suggest
 from desflow.plugins.units import NUMBER_OR_TEXT, to_number
 
-T = TypeVar("T")
 MOST_HINTS = 20
 """Finding the closest name takes a look at every name, so only the first mistakes get one."""
 USE_A_PROCESS = "is not supported; a Python process covers it (see `processes`)"

@@ -89,7 +89,7 @@ class Expression:
             hint = " (compare with ==)" if " = " in self.text else ""
             hint += " (for a chance, write random() < 0.03)" * self.text.endswith("%")
             raise ValueError(f"cannot read {self.text!r:.120}: {error.msg}{hint}") from None
-        except (RecursionError, MemoryError):
+        except RecursionError, MemoryError:
             raise ValueError("the expression is nested too deeply; split it up") from None
         del self._info
 

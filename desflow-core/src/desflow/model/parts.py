@@ -135,7 +135,7 @@ class Store(Holder):
         try:
             for priority, _ in self.items if self.priority else ():
                 to_number(priority)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             yield "items", "the items of a priority store are [priority, item] pairs"
 
 

@@ -24,7 +24,7 @@ class Place:
 
     file: str
     line: int
-    parts: dict[Any, "Place"] = field(default_factory=dict)
+    parts: dict[Any, Place] = field(default_factory=dict)
 
 
 def locate(place: Place | None, location: Location) -> tuple[Place | None, str]:
@@ -47,7 +47,7 @@ class ModelError(DesflowError, ValueError):
     """A blueprint or a builder call is wrong. Each line of the message is one problem."""
 
     @classmethod
-    def of(cls, problems: Iterable[Problem], root: Place | None = None) -> "ModelError":
+    def of(cls, problems: Iterable[Problem], root: Place | None = None) -> ModelError:
         def line(problem: Problem) -> int:
             place, _ = locate(root, problem.location)
             return place.line if place else 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from desflow.core.distributions import DISTRIBUTIONS
 from desflow.model.base import DISTRIBUTION_SCHEMA
@@ -10,7 +10,6 @@ from desflow.model.model import Model
 from desflow.plugins.discovery import SINKS, SOURCES, Catalogue
 from desflow.plugins.errors import PluginError
 
-T = TypeVar("T")
 _SCALAR = {"type": ["number", "string"]}
 _SHORT_FORMS = ("Egress", "Ingress", "Next", "Process", "Spawn", "Stats", "Timeout")
 
@@ -64,7 +63,7 @@ def _add_options(entry: dict[str, Any], role: str, catalogue: Catalogue[Any]) ->
     ]
 
 
-def _working(catalogue: Catalogue[T]) -> Iterator[tuple[str, T]]:
+def _working[T](catalogue: Catalogue[T]) -> Iterator[tuple[str, T]]:
     for name in catalogue:
         with suppress(PluginError):
             yield name, catalogue[name]

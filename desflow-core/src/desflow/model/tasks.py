@@ -133,15 +133,15 @@ class Wait(Section):
     timeout: Timeout | None = None
     condition: Annotated[Expression, reading(ENTITY), SCALAR] | None = None
     task: TaskName | None = None
-    any: dict[str, "Wait"] = {}
-    all: dict[str, "Wait"] = {}
+    any: dict[str, Wait] = {}
+    all: dict[str, Wait] = {}
 
     def faults(self) -> Iterator[tuple[str, str]]:
         if sum(bool(value) for _, value in self) != 1:
             yield "", "a wait takes exactly one of signal, timeout, condition, task, any and all"
 
     @property
-    def group(self) -> dict[str, "Wait"]:
+    def group(self) -> dict[str, Wait]:
         return self.any or self.all
 
     @property
@@ -149,7 +149,7 @@ class Wait(Section):
         """What a branch is called when it stands alone."""
         return self.signal or self.task or ("timeout" if self.timeout else "condition")
 
-    def branches(self, at: Location = ()) -> Iterator[tuple[str, Location, "Wait"]]:
+    def branches(self, at: Location = ()) -> Iterator[tuple[str, Location, Wait]]:
         """Every named branch and its location, groups after their members."""
         if not self.group and not at:
             yield self.name, at, self

@@ -72,7 +72,8 @@ class Batch:
 
     def per_kind(self, values: Sequence[Any], dtype: Any = object) -> NDArray[Any]:
         """A column made from one value for each of `kinds`."""
-        return np.fromiter(values, dtype, len(values))[self.kind]
+        by_kind: NDArray[Any] = np.fromiter(values, dtype, len(values))
+        return by_kind[self.kind]
 
     def values(self) -> list[bytes]:
         """Each record's value as JSON."""
@@ -110,14 +111,14 @@ class Batch:
         """Flat rows: each record with a mapping `value` replaced by its own keys."""
         return list(map(orjson.loads, self.lines(flat=True)))
 
-    def select(self, which: Any, **changes: Any) -> "Batch":
+    def select(self, which: Any, **changes: Any) -> Batch:
         """The records picked by a mask, indexes or a slice. The range stays unless changed."""
         columns = {name: getattr(self, name)[which] for name in _COLUMNS}
         routes = None if self.routes is None else self.routes[which]
         return replace(self, routes=routes, **(columns | changes))
 
     @staticmethod
-    def join(batches: Sequence["Batch"]) -> "Batch":
+    def join(batches: Sequence[Batch]) -> Batch:
         """One batch from consecutive ones."""
         if len(batches) == 1:
             return batches[0]

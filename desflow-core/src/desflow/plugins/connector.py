@@ -136,13 +136,13 @@ class Change(NamedTuple):
     """Any JSON value that tells the source where to go on from after this change."""
 
     @classmethod
-    def parse(cls, message: bytes | str | dict[str, Any], cursor: Any = None) -> "Change | None":
+    def parse(cls, message: bytes | str | dict[str, Any], cursor: Any = None) -> Change | None:
         """The change in `{"path": ..., "value": ...}`. Anything else is logged and gives None."""
         try:
             found = message if isinstance(message, dict) else json.loads(message)
             if isinstance(found["path"], str) and found["value"] is not None:
                 return cls(found["path"], found["value"], cursor)
-        except (ValueError, TypeError, KeyError, RecursionError):
+        except ValueError, TypeError, KeyError, RecursionError:
             pass
         logger.warning('Skipped a message that is not {"path": ..., "value": ...}: %.200r', message)
         return None

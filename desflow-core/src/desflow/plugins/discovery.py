@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import pluggy
 
@@ -11,10 +11,8 @@ from desflow.plugins import hooks
 from desflow.plugins.connector import Sink, Source
 from desflow.plugins.errors import PluginError, suggest
 
-T = TypeVar("T")
 
-
-class Catalogue(Mapping[str, T], Generic[T]):
+class Catalogue[T](Mapping[str, T]):
     """The plugins of one kind by name, in any letter case."""
 
     def __init__(

@@ -7,21 +7,19 @@ the pieces are UTF-8 bytes read as Latin-1, one character each.
 
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import orjson
 
 from desflow.plugins.records import FIELDS, Kind, capture, flatten
-
-if TYPE_CHECKING:
-    from desflow.plugins.batch import Batch
+lazy from desflow.plugins.batch import Batch
 
 RAW = "latin-1"
 _RECORD_FIELD = re.compile(f'"(?:{"|".join(sorted(set().union(*FIELDS.values())))})":')
 
 
-def jsonl(batch: "Batch", flat: bool, stream_type: bool) -> bytes:
+def jsonl(batch: Batch, flat: bool, stream_type: bool) -> bytes:
     if not len(batch):
         return b""
     if flat and batch.kinds[batch.kind[0]].stream_type == "member":

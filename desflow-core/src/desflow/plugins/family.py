@@ -56,7 +56,7 @@ class Family:
     def check(self) -> None:
         """Raise ValueError if a parameter is out of range. Core adds the family's name in front."""
 
-    def draw(self, rng: "np.random.Generator", size: int) -> Any:
+    def draw(self, rng: np.random.Generator, size: int) -> Any:
         """An array of `size` draws, with no randomness other than `rng`."""
         raise NotImplementedError
 

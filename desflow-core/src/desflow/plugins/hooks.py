@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pluggy
 
-if TYPE_CHECKING:
-    from desflow.plugins.connector import Sink, Source
-    from desflow.plugins.family import Family
+lazy from desflow.plugins.connector import Sink, Source
+lazy from desflow.plugins.family import Family
 
 hookspec = pluggy.HookspecMarker("desflow")
 hookimpl = pluggy.HookimplMarker("desflow")
@@ -22,19 +21,19 @@ its other columns. A reader raises ValueError, naming the cause, if it cannot do
 
 
 @hookspec
-def desflow_sinks() -> "Mapping[str, type[Sink]]":
+def desflow_sinks() -> Mapping[str, type[Sink]]:
     """Sinks, for the entry-point group `desflow.sinks`."""
     raise NotImplementedError
 
 
 @hookspec
-def desflow_sources() -> "Mapping[str, type[Source]]":
+def desflow_sources() -> Mapping[str, type[Source]]:
     """Sources of live changes, for the entry-point group `desflow.sources`."""
     raise NotImplementedError
 
 
 @hookspec
-def desflow_distributions() -> "Mapping[str, type[Family]]":
+def desflow_distributions() -> Mapping[str, type[Family]]:
     """Distribution families, for the entry-point group `desflow.distributions`."""
     raise NotImplementedError
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from desflow.plugins.errors import DesflowError
 from desflow.study import worker
@@ -18,7 +18,6 @@ try:
 except ImportError:
     raise DesflowError("--cluster needs Dask; install desflow-core's `cluster` extra") from None
 
-T = TypeVar("T")
 dask: Any = distributed
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
 
@@ -39,7 +38,7 @@ class ClusterPool(Pool):
         """Workers may join and leave during a study."""
         return len(self._client.nthreads()) or 1
 
-    def submit(self, task: Callable[[Subject], T]) -> Future[T]:
+    def submit[T](self, task: Callable[[Subject], T]) -> Future[T]:
         # A worker makes one run at a time, and Dask would give it one for each of its threads.
         self._placed = {future: name for future, name in self._placed.items() if not future.done()}
         loads = Counter(self._placed.values())

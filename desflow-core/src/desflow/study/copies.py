@@ -116,7 +116,7 @@ def _go_on(subject: Subject, folder: Path, seed: int | None) -> None:
     logger.info("Resuming the copies %s.", folder.name)
 
 
-def _run_all(pool: Pool, sites: list["_Site"], progress: Progress) -> list[Copy]:
+def _run_all(pool: Pool, sites: list[_Site], progress: Progress) -> list[Copy]:
     waiting, flying, done = sites[::-1], set[Future[Copy]](), list[Copy]()
     failure: BaseException | None = None
     stopped = False

@@ -75,7 +75,7 @@ class Samples:
         return {name: found for name in self.names if (found := self.estimate(name, confidence))}
 
     def minus(
-        self, other: "Samples", name: str, confidence: float, its_name: str = ""
+        self, other: Samples, name: str, confidence: float, its_name: str = ""
     ) -> Estimate | None:
         """The paired difference, over the runs that both designs have."""
         runs = min(len(self), len(other))

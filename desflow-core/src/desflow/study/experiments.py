@@ -53,7 +53,7 @@ def experiment(
     with open_ledger(state, subject, model) as ledger:
         subject.announce_seed()
         with open_pool(subject, workers, cluster, planned) as pool:
-            runs = [run for design in designs for run in _runs(design, plan.replications)]
+            runs = [*_runs(design, plan.replications) for design in designs]
             _verify(ledger, pool, runs)
             while runs:
                 _make(runs, designs, pool, ledger, progress)

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from desflow.plugins.errors import DesflowError
-
-if TYPE_CHECKING:
-    from desflow.study.findings import Findings
+lazy from desflow.study.findings import Findings
+lazy from desflow.study.report import render
 
 TABLE, REPORT = "results.csv", "report.html"
 _BEGINNINGS = {
@@ -37,9 +36,7 @@ def make_ready(folder: Path) -> None:
             )
 
 
-def write(findings: "Findings", folder: Path) -> None:
-    from desflow.study.report import render
-
+def write(findings: Findings, folder: Path) -> None:
     make_ready(folder)
     with _replacing(folder / TABLE, "utf-8-sig") as file:  # Excel needs the mark to read UTF-8
         csv.writer(file).writerows(map(_inert, row) for row in _rows(findings))
@@ -64,7 +61,7 @@ def split_name(name: str) -> tuple[str, str, str]:
     return f"measures.{measure}", by, group
 
 
-def _rows(findings: "Findings") -> Iterator[list[Any]]:
+def _rows(findings: Findings) -> Iterator[list[Any]]:
     paths = list(findings.baseline.values)
     yield [
         "design",

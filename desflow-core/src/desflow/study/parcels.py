@@ -12,6 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+lazy import cloudpickle
+
 from desflow.context.simulation import Simulation
 from desflow.plugins.errors import DesflowError
 from desflow.study.runs import CONNECTIONS, Subject
@@ -81,7 +83,6 @@ def pack(subject: Subject) -> bytes:
 
 
 def _pickled(subject: Subject) -> bytes:
-    import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:

@@ -5,14 +5,16 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar
+lazy from concurrent.futures import ProcessPoolExecutor
+lazy from multiprocessing import get_context
 
 from desflow.plugins.errors import DesflowError
 from desflow.study import worker
 from desflow.study.pool import Pool
 from desflow.study.runs import Subject, generators_restored
+lazy from desflow.study.cluster import on_cluster
+lazy from desflow.study.parcels import pack
 
-T = TypeVar("T")
 # A forked worker starts at once, with everything imported. Only Linux forks safely.
 _FORKS = sys.platform == "linux"
 
@@ -24,22 +26,18 @@ def open_pool(
     if cluster:
         if workers not in (None, 1):
             raise DesflowError("--workers counts local processes, so it does not go with --cluster")
-        from desflow.study.cluster import on_cluster
 
         return on_cluster(subject, cluster)
-    if (size := min(_cores() if workers is None else workers, most)) < 1:
+    cores = os.process_cpu_count() or 1
+    if (size := min(cores if workers is None else workers, most)) < 1:
         raise DesflowError(f"expected at least one worker, got {workers}")
     return _here(subject) if size == 1 and not subject.workplace else _in_processes(subject, size)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _OwnPool(Pool):
     queued = 1
 
-    def submit(self, task: Callable[[Subject], T]) -> Future[T]:
+    def submit[T](self, task: Callable[[Subject], T]) -> Future[T]:
         future: Future[T] = Future()
         future.set_result(task(self.subject))
         return future
@@ -53,14 +51,9 @@ def _here(subject: Subject) -> Iterator[Pool]:
 
 class _ProcessPool(Pool):
     def __init__(self, subject: Subject, size: int) -> None:
-        from concurrent.futures import ProcessPoolExecutor
-        from multiprocessing import get_context
-
         super().__init__(subject)
         self._size, self._parcel = size, None
         if not _FORKS:
-            from desflow.study.parcels import pack
-
             self._parcel = pack(subject)
         processes = get_context("fork" if _FORKS else "spawn")
         (stop, self._stop), (leave, self._leave) = processes.Pipe(False), processes.Pipe(False)
@@ -70,7 +63,7 @@ class _ProcessPool(Pool):
     def size(self) -> int:
         return self._size
 
-    def submit(self, task: Callable[[Subject], T]) -> Future[T]:
+    def submit[T](self, task: Callable[[Subject], T]) -> Future[T]:
         return self.executor.submit(worker.work, self.subject.key, self._parcel, task)
 
     def stop(self) -> None:

@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from time import perf_counter
-from typing import TypeVar
 
 from desflow.study import worker
 from desflow.study.runs import Outcome, Run, Subject, replication
 
-T = TypeVar("T")
 Progress = Callable[[int, int], object]
 """Called with the number of runs made, and the number planned so far."""
 
@@ -31,7 +29,7 @@ class Pool:
     def size(self) -> int:
         return 1
 
-    def submit(self, task: Callable[[Subject], T]) -> Future[T]:
+    def submit[T](self, task: Callable[[Subject], T]) -> Future[T]:
         raise NotImplementedError
 
     def stop(self) -> None:
@@ -46,7 +44,7 @@ class Pool:
             progress(self.made, planned)
         for chunk, outcomes in self._chunks(runs):
             yield list(zip(chunk, outcomes, strict=True))
-            for kind, text in (item for each in outcomes for item in each.warnings.items()):
+            for kind, text in (*each.warnings.items() for each in outcomes):
                 if kind not in self._warned:
                     self._warned.add(kind)
                     logger.warning("%s", text)

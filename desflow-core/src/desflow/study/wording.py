@@ -3,21 +3,18 @@
 from collections.abc import Iterator
 from itertools import takewhile
 from math import floor, log10
-from typing import TYPE_CHECKING
 
 from desflow.model.studies import HOUR, Bound, Measure
 from desflow.model.study_checks import full_name
 from desflow.study.estimates import OBSERVED, Estimate
 from desflow.study.figures import counted, figure
 from desflow.study.outputs import split_name
-
-if TYPE_CHECKING:
-    from desflow.study.designs import Design
-    from desflow.study.findings import Findings
+lazy from desflow.study.designs import Design
+lazy from desflow.study.findings import Findings
 
 
 class Wording:
-    def __init__(self, findings: "Findings") -> None:
+    def __init__(self, findings: Findings) -> None:
         self.findings, self.plan = findings, findings.plan
         self.confidence = f"{100 * self.plan.confidence:g}%"
         self.paths = _distinguished(list(findings.baseline.values))
@@ -61,7 +58,7 @@ class Wording:
             return ""
         return f"{self.amount(name, found.low)} to {self.amount(name, found.high)}"
 
-    def change(self, design: "Design", name: str) -> str:
+    def change(self, design: Design, name: str) -> str:
         """The paired difference in what `shown` gives. That of two percentages is in points."""
         base = self.findings.baseline
         own, theirs = self.shown(design, name), self.shown(base, name)
@@ -80,7 +77,7 @@ class Wording:
         _, by, group = split_name(name)
         return f"{group}:00" if by == HOUR else group
 
-    def design(self, design: "Design") -> str:
+    def design(self, design: Design) -> str:
         values = (f"{self.paths[path]} {value}" for path, value in design.values.items())
         return ", ".join(values) or "the model as written"
 
@@ -95,7 +92,7 @@ class Wording:
         every = [c.bound.every for c in self.findings.baseline.checks if _is_of(c.name, name)]
         return self.title(name) + (f", worst {every[0]}" if every and every[0] else "")
 
-    def shown(self, design: "Design", name: str) -> str:
+    def shown(self, design: Design, name: str) -> str:
         """What stands for a measure in a comparison: its worst group if each is bounded."""
         return next((check.name for check in design.checks if _is_of(check.name, name)), name)
 
@@ -129,18 +126,18 @@ class Wording:
     def all_missed(self) -> bool:
         return all(design.verdict != "meets" for design in self.findings.designs)
 
-    def closest(self, designs: "list[Design] | None" = None) -> "Design":
+    def closest(self, designs: list[Design] | None = None) -> Design:
         """The design whose worst bound is missed by least, in proportion."""
         return max(
             designs or self.findings.designs,
             key=lambda d: min((c.margin / (abs(c.bound.limit) or 1) for c in d.checks), default=0),
         )
 
-    def subject(self) -> "Design":
+    def subject(self) -> Design:
         """The design to show in detail."""
         return self.closest() if self.all_missed() else self.findings.baseline
 
-    def around(self, count: int) -> "list[Design]":
+    def around(self, count: int) -> list[Design]:
         """That one, its rivals, the model's own and those that rank nearest, in their order."""
         findings, subject = self.findings, self.subject()
         ranks = {design: rank for rank, design in enumerate(findings.designs)}
@@ -148,7 +145,7 @@ class Wording:
         wanted = [subject, findings.as_written, self.nearest_miss(), *findings.rivals, *nearest]
         return sorted(list(dict.fromkeys(filter(None, wanted)))[:count], key=ranks.__getitem__)
 
-    def nearest_miss(self) -> "Design | None":
+    def nearest_miss(self) -> Design | None:
         """Of the designs with a better objective than the recommended one, the closest."""
         designs, best = self.findings.designs, self.findings.recommended
         return self.closest(better) if best and (better := designs[: designs.index(best)]) else None
@@ -168,11 +165,11 @@ class Wording:
             named = ", ".join(edges)
             yield f"It is at an end of the range swept for {named}; a better design may lie beyond."
 
-    def _listed(self, designs: "list[Design]") -> str:
+    def _listed(self, designs: list[Design]) -> str:
         more = f"; and {len(designs) - 3} more" if len(designs) > 3 else ""
         return "; ".join(map(self.design, designs[:3])) + more
 
-    def _at_edge(self, best: "Design", path: str) -> bool:
+    def _at_edge(self, best: Design, path: str) -> bool:
         values = {repr(d.values[path]): d.values[path] for d in self.findings.designs}.values()
         numeric = all(type(value) in (int, float) for value in values)
         return numeric and len(values) > 2 and best.values[path] in {min(values), max(values)} - {0}

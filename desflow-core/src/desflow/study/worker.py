@@ -6,11 +6,12 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, chdir
-from typing import Any, TypeVar
+from typing import Any
+lazy from multiprocessing import connection, parent_process
 
 from desflow.study.runs import Subject
+lazy from desflow.study.parcels import unpacked
 
-T = TypeVar("T")
 Watcher = Callable[[], Callable[[float], bool]]
 """Called in a task, it gives a function that waits so many seconds for the word to stop."""
 
@@ -27,11 +28,10 @@ _files = ExitStack()
 atexit.register(_files.close)
 
 
-def work(key: str, parcel: bytes | None, task: Callable[[Subject], T]) -> T:
+def work[T](key: str, parcel: bytes | None, task: Callable[[Subject], T]) -> T:
     """A parcel is unpacked once for all the tasks of its study."""
     if parcel is None:
         return task(INHERITED[key])
-    from desflow.study.parcels import unpacked
 
     with _turn:
         if key not in _unpacked:
@@ -51,7 +51,6 @@ def parent_watcher() -> Callable[[float], bool]:
 
 def obey_parent(stop: Any, leave: Any) -> None:
     """Make a local worker follow two pipes in place of signals, and never outlive its parent."""
-    from multiprocessing import connection, parent_process
 
     def follow(parent: Any) -> None:
         connection.wait([stop, parent.sentinel])

@@ -7,14 +7,12 @@ from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pytest
 
 from desflow.plugins import RunInfo, Sink, Source
 from desflow.testing.samples import LAYOUT, START
-
-T = TypeVar("T")
 
 
 class Contract:
@@ -41,7 +39,7 @@ class Contract:
         thread.join()
         self._loop.close()
 
-    def call(self, awaitable: Awaitable[T], timeout: float | None = None) -> T:
+    def call[T](self, awaitable: Awaitable[T], timeout: float | None = None) -> T:
         """The result of one call to a connector."""
         limited = asyncio.wait_for(awaitable, timeout or self.timeout)
         return asyncio.run_coroutine_threadsafe(limited, self._loop).result()

@@ -33,7 +33,7 @@ class SinkContract(Contract):
 
     def assert_holds(self, *batches: Batch) -> None:
         """The destination has these numbered records, and no others."""
-        expected = [record for batch in batches for record in batch.records()]
+        expected = [*batch.records() for batch in batches]
         assert comparable(self.stored()) == comparable(expected)
 
     def test_stores_every_record(self) -> None:
