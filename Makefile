@@ -6,9 +6,13 @@ PACKAGES := $(wildcard desflow-*)
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt $(PACKAGES:=/pyproject.toml)
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and \
+		"desflow needs Python 3.15 or later. Name one: make PYTHON=python3.15")'
+	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+.venv/installed: pyproject.toml constraints.txt $(PACKAGES:=/pyproject.toml) | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
 		--constraint constraints.txt --requirement pyproject.toml --group dev
 	touch $@
@@ -39,7 +43,7 @@ dist: install
 docs: install
 	$(BIN)/zensical build --strict
 
-constraints: install
+constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.15 --upgrade --no-header \
 		--no-annotate pyproject.toml --group dev $(PACKAGES:%=--no-emit-package %) \
 		--output-file constraints.txt

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from desflow.core.resource import Resource
 from desflow.flow.entity import TaskFailed
-lazy from desflow.flow.contended import ContendedTask
+
+if TYPE_CHECKING:  # not lazy, because a dataclass looks up the types of its fields
+    from desflow.flow.contended import ContendedTask
 
 Status = dict[str, Any]
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from heapq import heappush
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from desflow.core.kernel import Action
 from desflow.core.resource import Resource
@@ -19,7 +19,9 @@ from desflow.model import tasks
 from desflow.plugins import Kind
 from desflow.plugins.errors import SimulationError
 from desflow.plugins.records import capture
-lazy from desflow.flow.flow import Flow
+
+if TYPE_CHECKING:  # not lazy, because a dataclass looks up the types of its fields
+    from desflow.flow.flow import Flow
 
 
 @dataclass(slots=True, init=False, eq=False, repr=False)

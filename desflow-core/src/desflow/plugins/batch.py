@@ -72,8 +72,8 @@ class Batch:
 
     def per_kind(self, values: Sequence[Any], dtype: Any = object) -> NDArray[Any]:
         """A column made from one value for each of `kinds`."""
-        by_kind: NDArray[Any] = np.fromiter(values, dtype, len(values))
-        return by_kind[self.kind]
+        column: NDArray[Any] = np.fromiter(values, dtype, len(values))[self.kind]
+        return column
 
     def values(self) -> list[bytes]:
         """Each record's value as JSON."""
