@@ -280,13 +280,15 @@ def test_a_signal_during_the_last_writes_lets_them_finish():
 
 
 def test_a_second_signal_does_not_wait_for_a_sink():
+    """The signals go to the sink's thread, so they do not wake the one that handles them."""
+
     class Down(Collector):
         async def write(self, batch):
             wait_until(lambda: app.env.delivery.counts()[0].produced > 1, "a full queue")
             first = signal.getsignal(signal.SIGINT)
-            os.kill(os.getpid(), signal.SIGINT)
-            wait_until(lambda: signal.getsignal(signal.SIGINT) is not first, "the first signal")
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
+            wait_until(lambda: signal.getsignal(signal.SIGINT) is not first, "the first signal", 9)
+            signal.raise_signal(signal.SIGINT)
             await asyncio.sleep(60)
 
     app = ticking().add_egress(Down(), batch_size=1, max_queued_batches=1, retry_for=5)
@@ -294,8 +296,27 @@ def test_a_second_signal_does_not_wait_for_a_sink():
         app.run()
 
 
-def test_a_timeout_that_never_comes_does_not_keep_a_run_going():
+def test_a_signal_that_another_thread_takes_stops_an_idle_run():
+    woke = []
+
+    class Silent(Source):
+        async def changes(self):
+            await asyncio.sleep(0.3)
+            signal.raise_signal(signal.SIGINT)
+            await asyncio.sleep(20)
+            woke.append(True)
+            yield Change("S.variables.late", 1)
+
+    app = SimulationContext("S", factor=0).add_variable("late", 0).add_ingress(Silent())
+    app.run()
+    assert not woke
+
+
+@pytest.mark.parametrize("statistics", [False, True])
+def test_a_timeout_that_never_comes_does_not_keep_a_run_going(statistics):
     env = DynamicRealtimeEnvironment(factor=0)
+    if statistics:
+        env.setup_stats("S")
     env.timeout(float("inf"))
     env.timeout(5)
     env.run()
@@ -310,12 +331,3 @@ def test_records_that_a_failed_sink_held_back_count_as_undelivered():
 
     with pytest.raises(ConnectorError, match="9 of 9 records were not delivered"):
         ticking().add_egress(Hoarder()).run(10)
-
-
-def test_a_timeout_that_never_ends_keeps_no_run_going():
-    env = DynamicRealtimeEnvironment(factor=0)
-    env.setup_stats("S")
-    env.timeout(float("inf"))
-    env.timeout(5)
-    env.run()
-    assert env.now == 5

@@ -9,7 +9,7 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any, NamedTuple
 
-from desflow.connectors.worker import Worker, explain
+from desflow.connectors.worker import LONGEST_WAIT, Worker, explain
 from desflow.plugins import Batch, ConnectorError, RunInfo, Sink
 
 LARGE_BATCH = 16_384
@@ -88,13 +88,15 @@ class Outlet(Worker):
             self.produced += len(batch)
             self._closing = last
             self._call(self._stirred.set)
-            self._changed.wait_for(lambda: self._over or self.backlog <= self._limit)
+            while self.backlog > self._limit and not self._over:
+                self._changed.wait(LONGEST_WAIT)
 
     def flush(self) -> None:
         """Wait until what is queued is stored and the sink is closed, or it has failed."""
         self._closing = True
         self._call(self._stirred.set)
-        self._thread.join()
+        while self._thread.is_alive():
+            self._thread.join(LONGEST_WAIT)
 
     def _start(self, answer: int | None) -> None:
         self.position = self._queued_to = self.position if answer is None else answer

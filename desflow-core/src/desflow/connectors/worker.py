@@ -12,6 +12,9 @@ from desflow.plugins import ConnectorError, DesflowError, RunInfo
 
 logger = logging.getLogger("desflow")
 
+LONGEST_WAIT = 0.5
+"""A signal that comes just as the main thread begins to wait is handled only when it wakes."""
+
 
 def explain(error: BaseException) -> str:
     if isinstance(error, DesflowError):

@@ -11,6 +11,7 @@ from typing import Any
 
 from desflow.connectors.delivery import Delivery
 from desflow.connectors.state import Landed
+from desflow.connectors.worker import LONGEST_WAIT
 from desflow.core.kernel import LIVE, Kernel
 from desflow.core.registry import SimulationRegistry
 from desflow.environment.pacer import Pacer
@@ -143,7 +144,7 @@ class Driver:
         self._hand_over(everything=True)
         if self._waiting and self._accepting():
             return
-        seconds, self.next_time = 3600.0, until
+        seconds, self.next_time = LONGEST_WAIT, until
         if self._env.factor and not self.paused:
             seconds = min(seconds, max(-self._pacer.lateness(until), _SHORTEST_SLEEP))
         with suppress(Empty):
