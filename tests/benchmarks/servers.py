@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from datetime import datetime
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -19,15 +20,15 @@ from benchmarks.sides import HERE, OURS, PEER, rates, scratch, start, timed, wai
 _NAMES = (f"bench{number}" for number in count())
 
 
-def _rate(side, entry, stored, size):
+def _rates(entry, stored, peer_size):
     """`entry(name)` is the sink's entry, and `stored(name)` counts the events that reached it."""
 
-    def trial(folder, until):
+    def trial(side, folder, size):
         name = next(_NAMES)
         model = models.queue() | {"egress": [entry(name)]}
-        return blueprint(side, model, lambda *_: stored(name))(folder, until)
+        return blueprint(side, model, lambda *_: stored(name))(folder, size)
 
-    return rates(trial, size)[0]
+    return rates((partial(trial, OURS), 150_000), (partial(trial, PEER), peer_size))
 
 
 def _stream(server, name):
@@ -94,14 +95,12 @@ def to_redis():
             client.flushall()
             return length
 
-        sizes = {OURS: 150_000, PEER: 12_000}
-        flat_out = {
-            s: _rate(s, lambda name: _stream(server, name), stored, n) for s, n in sizes.items()
-        }
-        yield "M/M/1 to Redis", "records/s", flat_out[OURS], "desflow 0.25.0", flat_out[PEER], 5
-        ours, peer = (_highest_held(side, server, client, flat_out[side]) for side in sizes)
+        ours, peer = _rates(partial(_stream, server), stored, 12_000)
+        yield "M/M/1 to Redis", "records/s", ours, "desflow 0.25.0", peer, 5
+        ours = _highest_held(OURS, server, client, ours)
+        peer = _highest_held(PEER, server, client, peer)
         yield "Held in real time into Redis", "records/s", ours, "desflow 0.25.0", peer, 5
-        ours, peer = (_latencies(side, server, client) for side in sizes)
+        ours, peer = (_latencies(side, server, client) for side in (OURS, PEER))
         for name, own, other in zip(
             ("A record reaches Redis", "A change lands"), ours, peer, strict=True
         ):
@@ -120,7 +119,7 @@ def to_kafka():
         def stored(name):
             return len(server.messages(name))
 
-        ours, peer = _rate(OURS, entry, stored, 150_000), _rate(PEER, entry, stored, 15_000)
+        ours, peer = _rates(entry, stored, 15_000)
         yield "M/M/1 to Kafka", "records/s", ours, "desflow 0.25.0", peer, 5
 
 
@@ -136,5 +135,5 @@ def to_postgres():
         def stored(name):
             return server.rows(f"select count(*) as n from {name}")[0]["n"]
 
-        ours, peer = _rate(OURS, entry, stored, 150_000), _rate(PEER, entry, stored, 3_000)
+        ours, peer = _rates(entry, stored, 3_000)
         yield "M/M/1 to PostgreSQL", "rows/s", ours, "desflow 0.25.0", peer, 20

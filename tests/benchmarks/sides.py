@@ -6,14 +6,15 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import batched
 from pathlib import Path
 
 import yaml
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-REPEATS = int(os.environ.get("BENCH_REPEATS", "2"))
+REPEATS = int(os.environ.get("BENCH_REPEATS", "3"))
 
 
 class Side:
@@ -80,18 +81,23 @@ def timed(command, folder):
     return time.perf_counter() - began
 
 
-def best(trial, size):
-    """`trial(folder, size)` gives the seconds that it took and the work that it did."""
-    results = []
+def best(*trials):
+    """The quickest result of each `trial(folder)`, which gives its seconds and the work it did.
+
+    They take turns, so that a slow spell of the machine does not fall on one of them alone.
+    """
+    results = [[] for _ in trials]
     for _ in range(REPEATS):
-        with scratch() as folder:
-            results.append(trial(folder, size))
-    return min(results)
+        for trial, found in zip(trials, results, strict=True):
+            with scratch() as folder:
+                found.append(trial(folder))
+    return [min(found) for found in results]
 
 
-def rates(trial, *sizes, tiny=2):
-    """Work a second at each size, less the time and the work of a tiny run."""
-    start_up, done = best(trial, tiny)
+def rates(*jobs):
+    """Work a second for each `(trial, size)`, less the time and the work of a tiny run."""
+    found = best(*(partial(trial, size=n) for trial, size in jobs for n in (2, size)))
     return [
-        (work - done) / (seconds - start_up) for seconds, work in (best(trial, n) for n in sizes)
+        (work - done) / (seconds - start_up)
+        for (start_up, done), (seconds, work) in batched(found, 2, strict=True)
     ]
