@@ -21,7 +21,16 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
-from services.server import HOST, Server, free_port, listening, locked, require, unavailable
+from services.server import (
+    HOST,
+    Server,
+    free_port,
+    listening,
+    locked,
+    require,
+    unavailable,
+    wait_until,
+)
 
 POM = Path(__file__).with_name("kafka-pom.xml")
 USERNAME, PASSWORD = "ada", "tulip-73-secret"
@@ -113,7 +122,7 @@ class Kafka(Server):
         found, deadline = [], time.monotonic() + 60
         with closing(Consumer(self._client() | settings, logger=QUIET)) as consumer:
             consumer.assign([TopicPartition(topic, number, 0) for number in range(count)])
-            ends, reached = self._ends(topic, count), {}
+            ends, reached = wait_until(lambda: self._ends(topic, count), "a leader"), {}
             while any(reached.get(number, -1) < end for number, end in ends.items()):
                 assert time.monotonic() < deadline, f"never reached the end of {topic}"
                 for message in consumer.consume(10_000, 0.02):
@@ -127,11 +136,15 @@ class Kafka(Server):
         return [json.loads(message.value()) for message in self.messages(topic)]
 
     def _ends(self, topic, count):
-        """Where each partition ends, with the messages of open transactions."""
+        """Where each partition ends, with open transactions. None while one has no leader."""
         admin = self.admin()
         wanted = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(count)}
         ends = admin.list_offsets(wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED)
-        return {where.partition: end.result(30).offset for where, end in ends.items()}
+        try:
+            return {where.partition: end.result(30).offset for where, end in ends.items()}
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.NOT_LEADER_FOR_PARTITION:
+                raise
 
     def _client(self):
         return {"bootstrap.servers": self.address}
