@@ -1,6 +1,7 @@
 """Observations summed up in flat memory."""
 
 import math
+import struct
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ class _Pile:
 
     def __init__(self) -> None:
         self.count, self.total = 0, 0.0
-        self.exact: list[Any] = []
+        self.exact: list[Any] = [np.empty(0)]
+        """Arrays, of which the first is sorted."""
         self.bins: Any = None
 
     def add(self, values: Any) -> None:
@@ -28,13 +30,15 @@ class _Pile:
             self.bins += _histogram(values)
 
     def sorted(self) -> Any:
-        if len(self.exact) != 1:
-            self.exact = [np.concatenate([np.empty(0), *self.exact])]
-        self.exact[0].sort(kind="stable")  # which is quick on what is mostly sorted
+        if len(self.exact) > 1:
+            known, *new = self.exact
+            merged = np.concatenate([known, np.sort(np.concatenate(new))])
+            merged.sort(kind="stable")  # which merges two sorted runs in one pass
+            self.exact = [merged]
         return self.exact[0]
 
     def coarsen(self) -> None:
-        self.bins, self.exact = _histogram(self.sorted()), []
+        self.bins, self.exact = _histogram(np.concatenate(self.exact)), []
 
 
 def _histogram(values: Any) -> Any:
@@ -67,7 +71,7 @@ class Tally:
         """Take in what has been appended."""
         if not self.fresh:
             return
-        values = np.fromiter(self.fresh, float, len(self.fresh))
+        values = np.frombuffer(struct.pack(f"{len(self.fresh)}d", *self.fresh))  # the fastest way
         self._lowest = min(self._lowest, float(values.min()))
         self._highest = max(self._highest, float(values.max()))
         self._added.add(values)
