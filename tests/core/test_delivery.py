@@ -14,7 +14,10 @@ from desflow import (
     JsonlEgress,
     SimulationContext,
     Source,
+    flatten,
 )
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from services.server import wait_until
 from support import Collector, collect, lines
 
@@ -188,6 +191,32 @@ def test_flat_rows_keep_every_value(tmp_path):
         base | {"value": 5, "seq": 2},
         base | {"a": {"task": '",\n'}, "b": None, "seq": 3},
     ]
+
+
+NAMES = st.sampled_from(["key", "seq", "value", "value_key", "path_id", "", "}", 'a"key'])
+VALUES = st.recursive(
+    st.none() | st.integers(-9, 9) | st.text('{}":,\0\1\né') | NAMES,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(NAMES, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(st.booleans(), VALUES), min_size=1, max_size=8))
+def test_a_flat_row_is_its_record_flattened_whatever_shares_its_batch(published):
+    class Rows(Collector):
+        async def write(self, batch):
+            await super().write(batch)
+            rows.extend(batch.rows())
+
+    env, sink, rows = DynamicRealtimeEnvironment(factor=0), Rows(), []
+    env.setup_egress([sink])
+    for is_event, value in published:
+        (env.publish_event if is_event else env.publish_telemetry)("k", value)
+    env.teardown()
+    values = [record.pop("value") for record in sink.records]
+    assert values == [value for _, value in published]
+    assert rows == [r | flatten(v, r) for r, v in zip(sink.records, values, strict=True)]
 
 
 def test_jsonl_writes_telemetry_and_whole_records_when_asked(tmp_path):
