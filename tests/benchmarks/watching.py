@@ -3,18 +3,19 @@
 import re
 import time
 from contextlib import ExitStack
+from functools import partial
 
 from services.browser import chromium, tab
 from services.server import wait_until
 
 from benchmarks import models
 from benchmarks.files import count, writing
-from benchmarks.sides import OURS, scratch, start, wait
+from benchmarks.sides import OURS, best, start, wait
 
 
-def _speed(model, browser):
-    """Records a second, over six seconds once the run is under way."""
-    with scratch() as folder, ExitStack() as stack:
+def _trial(model, browser, folder):
+    """The seconds for one record, over six seconds once the run is under way."""
+    with ExitStack() as stack:
         process = start(OURS.command(folder, model, *["--dashboard"] * bool(browser)), folder)
         output = folder / "out0/events.jsonl"
         wait_until(output.exists, "the run to start")
@@ -27,13 +28,14 @@ def _speed(model, browser):
         written = output.stat().st_size - before
         process.terminate()
         wait(process, folder)
-        return written / output.stat().st_size * count(folder) / 6
+        return 6 / (written / output.stat().st_size * count(folder)), 1
 
 
 def dashboard():
     with chromium() as browser:
         for stages in (3, 200):
             model = writing(models.line(stages), "Jsonl")
-            watched, alone = _speed(model, browser), _speed(model, None)
+            found = best(*(partial(_trial, model, each) for each in (browser, None)))
+            watched, alone = (work / seconds for seconds, work in found)
             name = f"{stages} tasks with the dashboard open"
             yield name, "records/s", watched, "itself, with none", alone, 0.8
